@@ -1,0 +1,27 @@
+"""Turn satellite, aerial and drone imagery into map layers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from overlens.errors import OverlensError
+
+if TYPE_CHECKING:
+    from overlens.api.buildings import buildings
+    from overlens.api.demo import demo
+    from overlens.api.evaluate import evaluate
+    from overlens.api.inspect import inspect
+    from overlens.api.score import score
+    from overlens.api.train import train
+
+__all__ = ["OverlensError", "buildings", "demo", "evaluate", "inspect", "score", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Each function loads its libraries on first use, which keeps start-up short.
+    if name in __all__:
+        return getattr(import_module(f"overlens.api.{name}"), name)
+    raise AttributeError(f"module 'overlens' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,4 @@
+from overlens.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""`overlens.train`."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from overlens.errors import OutputError, OverlensError, require_positive
+from overlens.files import PathLike, as_list, publishing
+from overlens.progress import Progress, silent
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MINUTES = 10
+
+
+def train(
+    task: str,
+    data: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    from_model: PathLike | None = None,
+    config: PathLike | None = None,
+    seed: int = 0,
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    layer: str | None = None,
+    aoi: PathLike | None = None,
+    complete: bool = False,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Train a model on one or more data sets, write it to `output`, and return a summary.
+
+    `minutes` bounds the whole call. `steps` with `seed` gives the same model again on the same machine.
+    `from_model` is a model file, or "starter", to go on from. Ctrl-C keeps the best model so far.
+    """
+    started = time.monotonic()
+    _check_request(task, Path(output), minutes, steps, seed)
+    require_positive(minutes=minutes, steps=steps, gsd=gsd)
+
+    # Imported here, so that the seconds they take count against `minutes`.
+    from overlens.labels.layouts import open_datasets
+    from overlens.models.runtime import Model
+    from overlens.training.config import Config, read_config
+
+    with publishing(Path(output), overwrite=overwrite) as draft:
+        settings = Config() if config is None else read_config(Path(config))
+        parent = None if from_model is None else Model(str(from_model))
+        datasets = open_datasets(as_list(data), bands=bands, gsd=gsd, layer=layer, aoi=aoi, complete=complete)
+        for dataset in datasets:
+            log.info("%s", dataset.describe())
+
+        from overlens.training.buildings import train_buildings
+
+        deadline = math.inf if steps else started + 60 * (minutes or DEFAULT_MINUTES)
+        summary = train_buildings(
+            datasets,
+            draft,
+            config=settings,
+            parent=parent,
+            steps=steps,
+            deadline=deadline,
+            seed=seed,
+            progress=progress,
+        )
+    return {
+        "output": str(output),
+        "task": task,
+        "data": [dataset.summary() for dataset in datasets],
+        **summary,
+        "seconds": round(time.monotonic() - started, 1),
+    }
+
+
+def _check_request(task: str, output: Path, minutes: float | None, steps: int | None, seed: int) -> None:
+    if task != "buildings":
+        raise OverlensError(f"There is no task named {task!r} to train. Choose from: buildings.")
+    if minutes is not None and steps is not None:
+        raise OverlensError("Both --minutes and --steps are given. Choose one.")
+    if not 0 <= seed < 2**63:
+        raise OverlensError(f"--seed is {seed}. Give a whole number from 0 up.")
+    if output.suffix.lower() != ".onnx":
+        raise OutputError(f"{output} is not the name of a model file. End it in .onnx.")
+    if not all(map(find_spec, ("torch", "timm"))):
+        raise OverlensError('Training needs PyTorch. In the overlens folder, run: pip install ".[train]"')

@@ -1,0 +1,77 @@
+"""Join the pieces of objects that cross the borders of blocks."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Ids
+from overlens.groups import connected_groups
+from overlens.imagery.grid import Window
+
+# One pixel's side on a border: the axis crossed, the border's position on it, and the place along the border.
+Crossing: TypeAlias = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An object, or the part of one that lies in a block."""
+
+    outline: Any  # along the sides of pixels, in grid coordinates
+    score: float
+    crossings: frozenset[Crossing] = frozenset()
+
+
+def find_crossings(ids: Ids, window: Window, core: Window) -> dict[int, set[Crossing]]:
+    """For each object in `ids`, a raster of `window`, find where it runs out of `core` and carries on."""
+    crossings = defaultdict(set)
+    rows, cols = core.within(window)
+    for axis, raster, across, along, origin in (
+        (0, ids, rows, cols, (window.top, window.left)),
+        (1, ids.T, cols, rows, (window.left, window.top)),
+    ):
+        for border in (across.start, across.stop):
+            if 0 < border < len(raster):
+                before, after = raster[border - 1, along], raster[border, along]
+                for i in np.flatnonzero((before == after) & (before > 0)).tolist():
+                    crossings[int(before[i])].add((axis, origin[0] + border, origin[1] + along.start + i))
+    return crossings
+
+
+class Joiner:
+    """Holds pieces until every block they could reach is done. Blocks must come row by row."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Piece] = []
+        self._row = 0
+
+    def add(self, block: Window, pieces: list[Piece]) -> list[Piece]:
+        """Take a block's pieces, and return the objects that are now known to be whole."""
+        whole = self._release(above=block.top) if block.top > self._row else []
+        self._row = block.top
+        self._waiting += pieces
+        return whole
+
+    def finish(self) -> list[Piece]:
+        return self._release(above=np.inf)
+
+    def _release(self, above: float) -> list[Piece]:
+        first_at: dict[Crossing, int] = {}
+        pairs = {
+            (i, first_at.setdefault(at, i)) for i, piece in enumerate(self._waiting) for at in piece.crossings
+        }
+        objects = [
+            _merge([self._waiting[i] for i in group]) for group in connected_groups(len(self._waiting), pairs)
+        ]
+        self._waiting = [piece for piece in objects if piece.outline.bounds[3] >= above]
+        return [piece for piece in objects if piece.outline.bounds[3] < above]
+
+
+def _merge(pieces: list[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    outlines = [piece.outline for piece in pieces]
+    score = np.average([piece.score for piece in pieces], weights=shapely.area(outlines))
+    return Piece(shapely.union_all(outlines), float(score), frozenset().union(*(p.crossings for p in pieces)))

@@ -1,0 +1,28 @@
+"""Errors that users can act on. Each message gives the file, the cause and the remedy."""
+
+
+class OverlensError(Exception):
+    """Bad input. The command prints the message and exits with status 2."""
+
+
+class ImageryError(OverlensError):
+    """A raster cannot be read, or does not suit the model."""
+
+
+class LabelError(OverlensError):
+    """A vector file or a data set cannot be used."""
+
+
+class ModelError(OverlensError):
+    """A model file or a training config cannot be used."""
+
+
+class OutputError(OverlensError):
+    """A result cannot be written where it was asked for."""
+
+
+def require_positive(**options: float | None) -> None:
+    """Refuse any of these options that is given but is not a finite number above zero."""
+    for name, value in options.items():
+        if value is not None and not 0 < value < float("inf"):
+            raise OverlensError(f"--{name} is {value}. Give a number above zero.")

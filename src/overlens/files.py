@@ -1,0 +1,68 @@
+"""Find input files, and publish output files whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from overlens.errors import OutputError, OverlensError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def as_list(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    """Accept one path or several."""
+    listed = [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(p) for p in paths]
+    if not listed:
+        raise OverlensError("The list of inputs is empty. Give at least one path.")
+    return listed
+
+
+def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """List a folder's files with these extensions at any depth, in order, leaving out hidden ones."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> None:
+    """Refuse an output that is a folder, or that exists and may not be replaced."""
+    if path.is_dir():
+        raise OutputError(f"{path} is a folder. Give the name of a file.")
+    for taken in (path, *companions):
+        if taken.exists() and not overwrite:
+            raise OutputError(f"{taken} already exists. Choose another name, or pass --overwrite.")
+
+
+@contextmanager
+def publishing(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yield a draft path in a hidden folder beside `path`, and rename the draft into place on success.
+
+    `companions` are the other files of a format that has several. They move with the draft,
+    and old ones that the draft does not have are removed.
+    """
+    check_output(path, overwrite=overwrite, companions=companions)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(
+            prefix=f".{path.name}.", dir=path.parent, ignore_cleanup_errors=True
+        )
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write in {path.parent}: {error.strerror}. Choose another folder."
+        ) from error
+    with scratch as folder:
+        # GDAL gives a Shapefile a lower-case extension whatever it is asked for.
+        draft = Path(folder, path.name).with_suffix(path.suffix.lower())
+        yield draft
+        check_output(path, overwrite=overwrite, companions=companions)  # one may have appeared meanwhile
+        for companion in companions:
+            companion.unlink(missing_ok=True)
+            if (written := draft.with_name(companion.name)).exists():
+                written.replace(companion)
+        draft.replace(path)

@@ -1,0 +1,56 @@
+"""Decide which of a file's bands are red, green and blue."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rasterio.enums import ColorInterp
+
+from overlens.errors import ImageryError
+
+COLOURS = ("red", "green", "blue")
+WORLDVIEW_RGB = (5, 3, 2)
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Band numbers, counted from 1."""
+
+    indexes: tuple[int, ...]  # red, green and blue, or one grey or palette band
+    reason: str
+    guessed: bool = False
+
+
+def choose_bands(dataset: Any, asked: Sequence[int] | None) -> Bands:
+    """Take the user's choice, else band names, else colour tags, else the usual order for the count."""
+    if asked is not None:
+        if len(asked) not in (1, 3) or not all(1 <= band <= dataset.count for band in asked):
+            raise ImageryError(
+                f"{dataset.name} has {dataset.count} band(s), but --bands asks for {list(asked)}. "
+                "Give one band for grey, or three for red, green and blue, counting from 1."
+            )
+        return Bands(tuple(asked), "as asked")
+
+    # Names outrank tags, as GDAL tags the first three 8-bit bands as RGB whatever they hold.
+    names = [re.sub(r"band|[^a-z]", "", (name or "").lower()) for name in dataset.descriptions]
+    tags = [tag.name for tag in dataset.colorinterp]
+    for roles, wanted, reason in (
+        (names, COLOURS, "by band name"),
+        (names, ("r", "g", "b"), "by band name"),
+        (tags, COLOURS, "by colour tag"),
+    ):
+        if all(colour in roles for colour in wanted):
+            return Bands(tuple(roles.index(colour) + 1 for colour in wanted), reason)
+
+    count = sum(tag != ColorInterp.alpha for tag in dataset.colorinterp)
+    if count == 1:
+        return Bands((1,), "palette" if tags[0] == "palette" else "grey")
+    if count in (3, 4):
+        return Bands((1, 2, 3), "in file order", guessed=count == 4)
+    if count == 8:
+        return Bands(WORLDVIEW_RGB, "in WorldView order", guessed=True)
+    raise ImageryError(
+        f"{dataset.name} has {count} bands, and none is named red, green or blue. "
+        "Choose them with --bands, as in --bands 3,2,1, or give one band for grey."
+    )

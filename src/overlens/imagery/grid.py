@@ -1,0 +1,109 @@
+"""The north-up grid of square pixels on which a network sees a mosaic."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import shapely
+from affine import Affine
+
+from overlens.errors import ImageryError
+from overlens.imagery.mosaic import Mosaic
+
+MAX_UPSAMPLING = 3
+_SLACK = 1.03  # so that zoom-19 tiles, 0.298 m at the equator, count as 0.3 m
+_WHOLE_FACTOR_SLACK = 1.2
+
+
+class Window(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, ends excluded."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return max(0, self.bottom - self.top), max(0, self.right - self.left)
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def box(self) -> Any:
+        return shapely.box(*self)
+
+    def grown(self, margin: int) -> "Window":
+        return Window(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
+    def aligned(self, step: int) -> "Window":
+        """Grow to the nearest multiples of `step`."""
+        left, top = self.left // step, self.top // step
+        return Window(left * step, top * step, -(-self.right // step) * step, -(-self.bottom // step) * step)
+
+    def clipped(self, to: "Window") -> "Window":
+        return Window(*map(max, self[:2], to[:2]), *map(min, self[2:], to[2:]))
+
+    def within(self, outer: "Window") -> tuple[slice, slice]:
+        """Return the slices that cut this window out of an array of `outer`."""
+        return (
+            slice(self.top - outer.top, self.bottom - outer.top),
+            slice(self.left - outer.left, self.right - outer.left),
+        )
+
+
+class Scale(NamedTuple):
+    """The pixel sizes, in metres, that a network works at."""
+
+    finest: float
+    coarsest: float
+    preferred: float  # where imagery finer than the range is brought to
+    assumed: float  # taken for imagery that does not give its own
+
+    def working_gsd(self, gsd: float) -> float:
+        """Return the pixel size to resample to.
+
+        >>> scale = Scale(finest=0.3, coarsest=0.6, preferred=0.4, assumed=0.5)
+        >>> [round(scale.working_gsd(gsd), 3) for gsd in (0.05, 0.237, 0.27, 0.35, 1.0)]
+        [0.4, 0.474, 0.4, 0.35, 0.6]
+        """
+        if gsd > self.coarsest * _SLACK:
+            return self.coarsest
+        if gsd >= self.finest / _SLACK:
+            return gsd
+        # Averaging whole pixels is sharper and quicker than interpolating, and suits overviews.
+        for factor in (2 ** round(math.log2(self.preferred / gsd)), round(self.preferred / gsd)):
+            near = 1 / _WHOLE_FACTOR_SLACK <= gsd * factor / self.preferred <= _WHOLE_FACTOR_SLACK
+            if near and self.finest <= gsd * factor <= self.coarsest:
+                return gsd * factor
+        return self.preferred
+
+
+@dataclass(frozen=True)
+class Grid:
+    transform: Affine  # from (column, row) to the mosaic's coordinates
+    size: tuple[float, float]  # the mosaic's width and height in pixels; the last may be partial
+    gsd: float
+
+    @property
+    def window(self) -> Window:
+        width, height = (max(1, math.ceil(side - 0.01)) for side in self.size)
+        return Window(0, 0, width, height)
+
+
+def plan_grid(mosaic: Mosaic, scale: Scale) -> Grid:
+    """Lay a grid over the mosaic from its north-west corner, with pixels that suit `scale`."""
+    for source, size in zip(mosaic.sources, mosaic.gsds, strict=False):
+        if size > scale.coarsest * MAX_UPSAMPLING * 1.001:
+            raise ImageryError(
+                f"{source.path} has {size:.4g} m pixels, but the model works at {scale.finest:.3g} to "
+                f"{scale.coarsest:.3g} m and accepts up to {scale.coarsest * MAX_UPSAMPLING:.3g} m. "
+                "Use sharper imagery or, if that size is wrong, give the true one with --gsd."
+            )
+    gsd = scale.working_gsd(mosaic.gsd or scale.assumed)
+    across, down = (gsd / metres for metres in mosaic.unit_metres or (scale.assumed, scale.assumed))
+    west, south, east, north = mosaic.bounds
+    transform = Affine(across, 0, west, 0, -down, north) if mosaic.placed else Affine.scale(across, down)
+    return Grid(transform, ((east - west) / across, (north - south) / down), gsd)

@@ -1,0 +1,112 @@
+"""Read raw pixels from files, on many threads, with a bounded number of files open."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+import rasterio.windows
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import RasterioError
+
+from overlens.arrays import Mask, Pixels
+from overlens.errors import ImageryError
+from overlens.imagery.grid import Window
+from overlens.imagery.source import Source, gdal_settings, open_dataset
+
+_MAX_OPEN = 64
+
+
+@dataclass
+class _Handle:
+    dataset: Any = None
+    closing: ExitStack = field(default_factory=ExitStack)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    users: int = 0
+
+
+class Handles:
+    """Open files. A GDAL handle serves one thread at a time."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[tuple[str, int], _Handle] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def read(self, source: Source, window: Window) -> tuple[Pixels, Mask] | None:
+        """Return the chosen bands as stored, and where they are valid; None if they are nowhere valid."""
+        with self._borrow(source) as dataset, gdal_settings():
+            try:
+                return _read(dataset, source, window)
+            except RasterioError as error:
+                raise ImageryError(
+                    f"{source.path} cannot be read near column {window.left * source.step[0]:.0f}, "
+                    f"row {window.top * source.step[1]:.0f}: {error.__cause__ or error} "
+                    "The file is damaged or incomplete: get a new copy."
+                ) from error
+
+    def close(self) -> None:
+        self._close_idle(keep=0)
+
+    @contextmanager
+    def _borrow(self, source: Source) -> Iterator[Any]:
+        # Threads share a striped file's handle, and so its cache: each strip is then decoded once.
+        key = (source.path, 0 if source.striped else threading.get_ident())
+        with self._lock:
+            handle = self._open.setdefault(key, _Handle())
+            self._open.move_to_end(key)
+            handle.users += 1
+        try:
+            with handle.lock:
+                if handle.dataset is None:
+                    handle.dataset = open_dataset(source.path, handle.closing)
+                yield handle.dataset
+        finally:
+            with self._lock:
+                handle.users -= 1
+            self._close_idle(keep=_MAX_OPEN)
+
+    def _close_idle(self, keep: int) -> None:
+        with self._lock:
+            idle = [key for key, handle in self._open.items() if not handle.users]
+            for key in idle[: max(0, len(self._open) - keep)]:
+                self._open.pop(key).closing.close()
+
+
+def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] | None:
+    (rows, cols), (across, down) = window.shape, source.step
+    stored = rasterio.windows.Window(window.left * across, window.top * down, cols * across, rows * down)
+    where = {"window": stored, "resampling": Resampling.average}
+    indexes = source.bands.indexes
+    flags = dataset.mask_flag_enums[indexes[0] - 1]
+
+    if (
+        ColorInterp.alpha in dataset.colorinterp
+        and dataset.colorinterp.index(ColorInterp.alpha) + 1 not in indexes
+    ):
+        valid = (
+            dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, out_shape=(rows, cols), **where)
+            > 0
+        )
+    elif MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
+        valid = dataset.read_masks(indexes[0], out_shape=(rows, cols), **where) > 0
+    else:
+        valid = np.ones((rows, cols), dtype=bool)
+    if not valid.any():
+        return None
+
+    planes = dataset.read(indexes, out_shape=(len(indexes), rows, cols), **where)
+    if dataset.nodata is not None:  # one saturated or black band alone is still a picture
+        valid &= (planes != dataset.nodata).any(axis=0)
+    if dataset.colorinterp[indexes[0] - 1] == ColorInterp.palette:
+        colours = np.array(list(dataset.colormap(indexes[0]).values()), dtype=np.uint8)
+        rgba = colours.take(planes[0], axis=0, mode="clip")
+        return rgba[..., :3], valid & (rgba[..., 3] > 0)
+    if planes.dtype != np.uint8:
+        # Sensors never record zero in every band: that is fill, and would skew the stretch.
+        valid &= np.isfinite(planes).all(axis=0) & planes.any(axis=0)
+        planes = np.where(valid, planes, 0).astype(np.float32, copy=False)
+    return cv2.merge(list(planes) * (3 // len(planes))), valid

@@ -1,0 +1,180 @@
+"""Resample files onto a grid. Files on one pixel lattice are joined first, so their borders leave no seam."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+
+from overlens.arrays import Floats, Mask, Pixels
+from overlens.imagery.grid import Grid, Window
+from overlens.imagery.ground import apply_affine, reproject_points
+from overlens.imagery.handles import Handles
+from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.source import Source
+
+_LATTICE_SLACK_PX = 0.2
+_MAX_READ_PX = 8_000_000  # in one go, however fine the imagery is
+
+
+@dataclass
+class Layer:
+    """Files whose pixels line up, each with its window in the pixels of the first."""
+
+    grid: Grid
+    grid_crs: str | None
+    members: list[tuple[Source, Window]] = field(default_factory=list)
+
+    @property
+    def first(self) -> Source:
+        return self.members[0][0]
+
+    def adopt(self, source: Source) -> bool:
+        """Add the file if its pixels line up with this layer's."""
+        corners = np.array([(0, 0), (source.width, 0), (0, source.height)])
+        to_layer = ~self.first.transform @ source.transform if self.members else Affine.identity()
+        offsets = np.column_stack(to_layer @ tuple(corners.T)) - corners
+        left, top = offsets[0].round().astype(int).tolist()
+        if np.abs(offsets - (left, top)).max() > _LATTICE_SLACK_PX:
+            return False
+        self.members.append((source, Window(left, top, left + source.width, top + source.height)))
+        return True
+
+    @cached_property
+    def index(self) -> Any:
+        return shapely.STRtree([window.box for _, window in self.members])
+
+    @cached_property
+    def outline(self) -> Any:
+        """Roughly the grid pixels that the layer covers."""
+        box = shapely.box(*shapely.total_bounds(self.index.geometries))
+        on_map = apply_affine(shapely.segmentize(box, box.length / 32), self.first.transform)
+        moved = shapely.transform(on_map, lambda p: reproject_points(p, self.first.crs, self.grid_crs))
+        return apply_affine(moved, ~self.grid.transform)
+
+    @cached_property
+    def reduction(self) -> tuple[int, int]:
+        """How many columns and rows are averaged into one pixel before interpolating."""
+        across, down = _pixels_per_grid_pixel(_grid_to_source(self.grid, self.grid_crs, self.first))
+        return max(1, int(across + 0.01)), max(1, int(down + 0.01))
+
+    @cached_property
+    def _from_reduced(self) -> Affine:
+        # Averaging starts at the grid's corner, so the order of rows in the file does not matter.
+        corner = _grid_to_source(self.grid, self.grid_crs, self.first) @ (0, 0)
+        return Affine.translation(round(corner[0]), round(corner[1])) @ Affine.scale(*self.reduction)
+
+    def read(self, handles: Handles, window: Window) -> tuple[Pixels, Mask] | None:
+        """Return the window's pixels, uint8 or float32 and zero where not valid; None if none is valid."""
+        to_source = _grid_to_source(self.grid, self.grid_crs, self.first, window)
+        to_reduced = ~self._from_reduced @ to_source @ Affine.translation(window.left, window.top)
+        rows, cols = window.shape
+        left, top = round(to_reduced.c), round(to_reduced.f)
+        corners = np.array([(0, cols, 0, cols), (0, 0, rows, rows)])
+        xs, ys = to_reduced @ tuple(corners)
+        aligned = np.abs(np.array([xs - left, ys - top]) - corners).max() < 0.01
+        needed = (
+            Window(left, top, left + cols, top + rows)
+            if aligned
+            else Window(*map(math.floor, (xs.min(), ys.min())), *map(math.ceil, (xs.max(), ys.max()))).grown(
+                3
+            )
+        )
+        if (found := self._read_reduced(handles, needed)) is None:
+            return None
+        if not aligned:
+            to_needed = Affine.translation(-needed.left, -needed.top) @ to_reduced
+            found = _warp(found[0], to_needed, window), _warp(found[1], to_needed, window)
+        return _unweight(*found)
+
+    def _read_reduced(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
+        """Return pixels averaged with zero for missing ones, and the valid share of each, out of 255."""
+        rows, cols = window.shape
+        pixels = np.zeros((rows, cols, 3), dtype=np.uint8 if self.first.dtype == "uint8" else np.float32)
+        weight = np.zeros((rows, cols), dtype=np.uint8)
+        rows_at_once = max(1, _MAX_READ_PX // (cols * math.prod(self.reduction)))
+        for top in range(window.top, window.bottom, rows_at_once):
+            part = window._replace(top=top, bottom=min(top + rows_at_once, window.bottom))
+            stored = Window(*map(round, (*self._from_reduced @ part[:2], *self._from_reduced @ part[2:])))
+            if pasted := self._paste(handles, stored, pixels.dtype):
+                for target, full in zip((pixels, weight), pasted, strict=True):
+                    target[part.within(window)] = cv2.resize(
+                        full, part.shape[::-1], interpolation=cv2.INTER_AREA
+                    )
+        return (pixels, weight) if weight.any() else None
+
+    def _paste(self, handles: Handles, window: Window, dtype: Any) -> tuple[Pixels, Pixels] | None:
+        pixels = np.zeros((*window.shape, 3), dtype=dtype)
+        weight = np.zeros(window.shape, dtype=np.uint8)
+        # Last to first, so that where files overlap the first one shows.
+        for source, place in (self.members[i] for i in np.sort(self.index.query(window.box))[::-1]):
+            shared = window.clipped(place)
+            rows, cols = shared.within(place)
+            found = shared.area and handles.read(source, Window(cols.start, rows.start, cols.stop, rows.stop))
+            if found:
+                part, valid = shared.within(window), found[1].view(np.uint8)
+                cv2.copyTo(np.ascontiguousarray(found[0]), valid, pixels[part])
+                weight[part] |= valid * np.uint8(255)
+        return (pixels, weight) if weight.any() else None
+
+
+def build_layers(mosaic: Mosaic, grid: Grid) -> list[Layer]:
+    """Sort the mosaic's files into layers, sharpest first, each file at the overview that suits the grid."""
+    by_kind: defaultdict[tuple[str | None, str], list[Layer]] = defaultdict(list)
+    layers = []
+    sizes = mosaic.gsds or [1.0]
+    for _, source in sorted(
+        zip(sizes, mosaic.sources, strict=True), key=lambda pair: round(math.log(pair[0]), 1)
+    ):
+        if source.overviews:
+            source = source.coarsened(
+                min(_pixels_per_grid_pixel(_grid_to_source(grid, mosaic.crs, source))) * 1.01
+            )
+        alike = by_kind[source.crs, source.dtype]
+        # Trying only recent layers keeps the time linear when no two files line up.
+        if not any(layer.adopt(source) for layer in alike[-8:]):
+            layer = Layer(grid, mosaic.crs)
+            layer.adopt(source)
+            alike.append(layer)
+            layers.append(layer)
+    return layers
+
+
+def _grid_to_source(grid: Grid, crs: str | None, source: Source, near: Window | None = None) -> Affine:
+    """Map grid pixels to a file's. Between two CRSs this holds around `near`, to centimetres in a block."""
+    if crs == source.crs:
+        return ~source.transform @ grid.transform
+    near = near or grid.window
+    x, y = (near.left + near.right) / 2, (near.top + near.bottom) / 2
+    on_map = np.array([grid.transform @ point for point in ((x, y), (x + 100, y), (x, y + 100))])
+    centre, east, south = reproject_points(on_map, crs, source.crs)
+    (a, d), (b, e) = (east - centre) / 100, (south - centre) / 100
+    return ~source.transform @ Affine(a, b, centre[0], d, e, centre[1]) @ Affine.translation(-x, -y)
+
+
+def _pixels_per_grid_pixel(to_source: Affine) -> tuple[float, float]:
+    to_grid = ~to_source
+    return 1 / math.hypot(to_grid.a, to_grid.d), 1 / math.hypot(to_grid.b, to_grid.e)
+
+
+def _warp(image: Pixels, to_image: Affine, window: Window) -> Pixels:
+    # OpenCV counts from pixel centres and GDAL from corners.
+    centred = Affine.translation(-0.5, -0.5) @ to_image @ Affine.translation(0.5, 0.5)
+    # When shrinking, the blur of bilinear interpolation stands in for averaging. Otherwise it loses detail.
+    kernel = cv2.INTER_LINEAR if abs(to_image.determinant) > 1.6 else cv2.INTER_CUBIC
+    matrix: Floats = np.reshape(centred[:6], (2, 3))
+    return cv2.warpAffine(image, matrix, window.shape[::-1], flags=kernel | cv2.WARP_INVERSE_MAP)
+
+
+def _unweight(pixels: Pixels, weight: Pixels) -> tuple[Pixels, Mask]:
+    """Restore the brightness of pixels that were averaged with missing ones."""
+    valid = weight >= 60  # under a quarter, so that four files meeting in one pixel leave no hole
+    partial = np.nonzero(cv2.inRange(weight, np.array(1), np.array(254)))
+    restored = pixels[partial] * (255 * valid[partial].astype(np.float32) / weight[partial])[:, None]
+    pixels[partial] = restored.round().clip(0, 255) if pixels.dtype == np.uint8 else restored
+    return pixels, valid

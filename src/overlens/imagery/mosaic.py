@@ -1,0 +1,134 @@
+"""Group files into mosaics: the scenes that everything else works on."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Shapes
+from overlens.groups import connected_groups
+from overlens.imagery.ground import areas_m2, reproject
+from overlens.imagery.source import Source, find_rasters, open_source
+
+_SAME_GROUND_IOU = 0.95
+_ADJOINING_PX = 2
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """Adjoining files, or one file, in the coordinates of the first."""
+
+    sources: tuple[Source, ...]
+    stated_gsd: float | None = None  # the user's word on the pixel size, which outranks the files'
+
+    @property
+    def name(self) -> str:
+        others = len(self.sources) - 1
+        return self.sources[0].path + (f" (with {others} adjoining)" if others else "")
+
+    @property
+    def crs(self) -> str | None:
+        return self.sources[0].crs
+
+    @property
+    def placed(self) -> bool:
+        """Whether coordinates are on a map. If not they are pixels, x right and y down."""
+        return self.sources[0].placed_by is not None
+
+    @cached_property
+    def outlines(self) -> Shapes:
+        return _outlines(self.sources, self.crs)
+
+    @cached_property
+    def index(self) -> Any:
+        return shapely.STRtree(self.outlines)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float, float, float]:
+        west, south, east, north = shapely.total_bounds(self.outlines).tolist()
+        return west, south, east, north
+
+    @cached_property
+    def unit_metres(self) -> tuple[float, float] | None:
+        """The metres in one unit of x and of y at the centre, or None when the scale is unknown."""
+        first = self.sources[0]
+        if not self.placed:
+            return None if self.stated_gsd is None else (self.stated_gsd, self.stated_gsd)
+        west, south, east, north = self.bounds
+        across, down = first.unit_metres((west + east) / 2, (south + north) / 2)
+        if (
+            abs(across / down - 1) < 0.02
+        ):  # Web Mercator is off square by up to 0.7%: not worth resampling for
+            across = down = math.sqrt(across * down)
+        stated = (self.stated_gsd or 0) / math.sqrt(math.prod(first.pixel_metres((across, down))))
+        return (across * stated, down * stated) if stated else (across, down)
+
+    @cached_property
+    def gsds(self) -> list[float]:
+        """Each file's pixel size in metres: the side of a square of equal area. Empty when unknown."""
+        if self.unit_metres is None:
+            return []
+        pixels = np.array([source.width * source.height for source in self.sources], dtype=float)
+        return list(np.sqrt(shapely.area(self.outlines) * math.prod(self.unit_metres) / pixels).tolist())
+
+    @property
+    def gsd(self) -> float | None:
+        return min(self.gsds, default=None)
+
+    @property
+    def measurable(self) -> bool:
+        """Whether areas in square metres are known, not guessed."""
+        return self.crs is not None or self.stated_gsd is not None
+
+    def areas_m2(self, shapes: Shapes) -> Floats:
+        """Return ground areas of shapes in this mosaic's coordinates; NaN where the scale is unknown."""
+        if self.stated_gsd is None and self.crs is not None:
+            return areas_m2(shapes, self.crs)
+        square_unit = math.prod(self.unit_metres) if self.measurable and self.unit_metres else math.nan
+        return np.asarray(shapely.area(shapes) * square_unit)
+
+    def file_names_at(self, shapes: Shapes) -> list[str]:
+        """Name the file under each shape."""
+        _, nearest = self.index.query_nearest(shapely.centroid(shapes), all_matches=False)
+        return [self.sources[i].name for i in nearest]
+
+
+def open_mosaics(
+    paths: Iterable[str], *, bands: Sequence[int] | None = None, gsd: float | None = None
+) -> list[Mosaic]:
+    """Open files and folders. Georeferenced files that touch or overlap become one mosaic.
+
+    Files with the same extent are views of one place, such as two dates, and stay apart.
+    """
+    sources = [open_source(path, bands) for path in find_rasters(paths)]
+    mapped = [source for source in sources if source.crs]
+    # With no CRS, files can only be compared with others of their kind.
+    floating = [source for source in sources if source.placed_by and not source.crs]
+    groups = [*_adjoining(mapped), *_adjoining(floating), *([s] for s in sources if not s.placed_by)]
+    return [Mosaic(tuple(group), gsd) for group in groups]
+
+
+def _outlines(sources: Sequence[Source], crs: str | None) -> Shapes:
+    return np.array([reproject(source.outline, source.crs, crs) for source in sources])
+
+
+def _adjoining(sources: list[Source]) -> list[list[Source]]:
+    if len(sources) < 2:
+        return [sources] if sources else []
+    outlines = _outlines(sources, sources[0].crs)
+    outlines[~shapely.is_valid(outlines)] = None  # too far away to have a place in that CRS
+    areas = shapely.area(outlines)
+    reach = _ADJOINING_PX * np.sqrt(np.nan_to_num(areas) / [s.width * s.height for s in sources])
+    later, earlier = shapely.STRtree(outlines).query(outlines, "dwithin", distance=reach)
+    later, earlier = later[later > earlier], earlier[later > earlier]
+
+    shared = shapely.area(shapely.intersection(outlines[later], outlines[earlier]))
+    same_ground = shared > _SAME_GROUND_IOU * (areas[later] + areas[earlier] - shared)
+    view = np.bincount(later[same_ground], minlength=len(sources))
+    joined = view[later] == view[earlier]
+    pairs = zip(later[joined].tolist(), earlier[joined].tolist(), strict=True)
+    return [[sources[i] for i in group] for group in connected_groups(len(sources), pairs)]

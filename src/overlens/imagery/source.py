@@ -1,0 +1,197 @@
+"""One raster file: where it lies, what its bands mean and how large its pixels are."""
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from rasterio.enums import Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.vrt import WarpedVRT
+
+from overlens.errors import ImageryError
+from overlens.files import files_under
+from overlens.imagery.bands import Bands, choose_bands
+from overlens.imagery.ground import WGS84, apply_affine, metres_per_unit
+from overlens.imagery.tile_names import WEB_MERCATOR, tile_transform
+
+RASTER_SUFFIXES = frozenset(
+    (".tif", ".tiff", ".gtiff", ".vrt", ".png", ".jpg", ".jpeg", ".jp2", ".webp", ".bmp", ".img", ".ntf")
+)
+
+# Images with no georeference are ordinary input here.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A raster file at full resolution, or at one of its overview levels."""
+
+    path: str
+    width: int
+    height: int
+    transform: Affine
+    crs: str | None
+    placed_by: str | None  # what georeferences it, if anything does
+    dtype: str
+    band_count: int
+    bands: Bands
+    striped: bool
+    overviews: tuple[int, ...]
+    step: tuple[float, float] = (1, 1)  # full-resolution columns and rows in one pixel
+
+    @property
+    def name(self) -> str:
+        return Path(self.path.partition("?")[0] if "://" in self.path else self.path).name
+
+    @cached_property
+    def outline(self) -> Any:
+        """The raster's extent as a polygon, in its own coordinates."""
+        return apply_affine(shapely.box(0, 0, self.width, self.height), self.transform)
+
+    def unit_metres(self, x: float, y: float) -> tuple[float, float]:
+        """Return the metres in one unit of x and of y there. A lone world file is in degrees or metres."""
+        in_degrees = abs(self.transform.determinant) < 1e-7 and abs(x) <= 180 and abs(y) <= 90
+        crs = self.crs or (WGS84 if in_degrees else None)
+        across, down = metres_per_unit(crs, np.array([[x, y]]))[0] if crs else (1, 1)
+        if not (across > 0 and down > 0):
+            raise ImageryError(
+                f"{self.path} is centred on ({x:g}, {y:g}), which is not on Earth in its CRS. "
+                "Assign it the CRS that those coordinates are in."
+            )
+        return float(across), float(down)
+
+    def pixel_metres(self, unit: tuple[float, float]) -> tuple[float, float]:
+        """Return a pixel's width and height on the ground, given `unit_metres`."""
+        t = self.transform
+        return math.hypot(t.a * unit[0], t.d * unit[1]), math.hypot(t.b * unit[0], t.e * unit[1])
+
+    def without_georeference(self) -> "Source":
+        """Return the file in pixel coordinates, for labels that are given in them."""
+        return replace(self, transform=Affine.identity(), crs=None, placed_by=None)
+
+    def coarsened(self, at_most: float) -> "Source":
+        """Return the smallest overview whose pixels are at most this many times larger."""
+        factor = max((f for f in self.overviews if f <= at_most), default=1)
+        if factor == 1:
+            return self
+        if self.path.lower().endswith(".vrt"):
+            width, height = self.width // factor, self.height // factor
+            step = (float(factor), float(factor))
+        else:
+            with (
+                gdal_settings(),
+                rasterio.open(self.path, overview_level=self.overviews.index(factor)) as level,
+            ):
+                width, height = level.width, level.height
+            step = (self.width / width, self.height / height)
+        transform = self.transform @ Affine.scale(*step)
+        return replace(self, width=width, height=height, transform=transform, step=step, overviews=())
+
+
+def gdal_settings() -> Any:
+    """Look sidecars up by name: listing the folder for every tile in it takes quadratic time."""
+    return rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", GDAL_ERROR_ON_LIBJPEG_WARNING="TRUE")
+
+
+def open_dataset(path: str, closing: ExitStack) -> Any:
+    """Open a raster until `closing` closes. One placed only by GCPs or RPCs is warped onto a map grid."""
+    try:
+        with gdal_settings():
+            dataset = rasterio.open(path)
+            closing.callback(dataset.close)
+            if dataset.transform.is_identity and (dataset.gcps[1] or dataset.rpcs):
+                has_alpha = any(tag.name == "alpha" for tag in dataset.colorinterp)
+                dataset = WarpedVRT(
+                    dataset,
+                    crs=dataset.gcps[1] or WGS84,
+                    resampling=Resampling.bilinear,
+                    add_alpha=not has_alpha and dataset.nodata is None,
+                )
+                closing.callback(dataset.close)
+    except RasterioError as error:
+        if "://" not in path and not Path(path).exists():
+            raise ImageryError(f"{path} does not exist. Check the path.") from error
+        raise ImageryError(
+            f"{path} cannot be opened as imagery: {error} Give a raster that GDAL reads."
+        ) from error
+    return dataset
+
+
+def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
+    """Read a raster's header."""
+    with ExitStack() as closing, gdal_settings():
+        dataset = open_dataset(path, closing)
+        if not dataset.count:
+            raise ImageryError(f"{path} holds no bands of its own. Give one of: {dataset.subdatasets}.")
+        chosen = choose_bands(dataset, bands)
+        dtype = dataset.dtypes[chosen.indexes[0] - 1]
+        if dtype.startswith("complex"):
+            raise ImageryError(f"{path} holds complex numbers, as radar does. Give optical imagery.")
+        transform, crs, placed_by = _georeference(dataset, path)
+        return Source(
+            path=path,
+            width=dataset.width,
+            height=dataset.height,
+            transform=transform,
+            crs=crs,
+            placed_by=placed_by,
+            dtype="uint8" if chosen.reason == "palette" else dtype,
+            band_count=dataset.count,
+            bands=chosen,
+            striped=dataset.block_shapes[0][1] >= dataset.width,
+            overviews=() if chosen.reason == "palette" else _overviews(dataset, path),
+        )
+
+
+def find_rasters(paths: Iterable[str]) -> list[str]:
+    """Expand folders into their rasters, naming each file once."""
+    found: dict[Path, str] = {}
+    for path in paths:
+        files = [str(f) for f in files_under(Path(path), RASTER_SUFFIXES)] if Path(path).is_dir() else [path]
+        if not files:
+            raise ImageryError(f"{path} holds no imagery. Give a raster, or a folder that has some.")
+        found.update((Path(file).resolve(), file) for file in files)
+    return list(found.values())
+
+
+def _georeference(dataset: Any, path: str) -> tuple[Affine, str | None, str | None]:
+    transform = dataset.transform
+    if transform.is_degenerate:
+        raise ImageryError(f"{path} has a geotransform with a pixel size of zero. Georeference it again.")
+    if not transform.is_identity:
+        if not dataset.crs:
+            return transform, _crs_from_prj(Path(path).with_suffix(".prj")), "a world file"
+        return (
+            transform,
+            dataset.crs.to_wkt(),
+            "GCPs or RPCs" if isinstance(dataset, WarpedVRT) else "its header",
+        )
+    if tile := tile_transform(Path(path).stem, dataset.width, dataset.height):
+        return tile, WEB_MERCATOR, "its x-y-z name"
+    return transform, None, None
+
+
+def _crs_from_prj(prj: Path) -> str | None:
+    """GIS programs save a .prj beside a world file, and GDAL's PNG, JPEG and TIFF drivers pass it over."""
+    if not prj.is_file():
+        return None
+    try:
+        return str(rasterio.CRS.from_user_input(prj.read_text(encoding="utf-8-sig").strip()).to_wkt())
+    except ValueError as error:
+        raise ImageryError(f"{prj} does not hold a CRS: {error} Correct it or remove it.") from error
+
+
+def _overviews(dataset: Any, path: str) -> tuple[int, ...]:
+    if path.lower().endswith(".vrt"):  # GDAL serves reduced reads from the members' own overviews
+        return tuple(f for f in (2, 4, 8, 16, 32) if f <= min(dataset.shape))
+    # A JPEG's overviews are shortcuts in its decoder, which the same pixels in another format lack.
+    return () if dataset.driver == "JPEG" or isinstance(dataset, WarpedVRT) else tuple(dataset.overviews(1))

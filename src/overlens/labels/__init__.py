@@ -1,0 +1,1 @@
+"""Vectors and labelled data sets, in and out."""

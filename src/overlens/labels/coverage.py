@@ -1,0 +1,44 @@
+"""Tell labelled ground from ground that nobody has looked at. The second is not background."""
+
+import math
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+
+from overlens.arrays import Shapes
+from overlens.imagery.ground import apply_affine
+from overlens.imagery.mosaic import Mosaic
+
+_GAP_M = 120  # gaps between labelled buildings up to this wide count as looked at
+_RIM_M = 8
+_WHOLE_SCENE_SHARE = 0.8
+_CHIP_PX = 1024
+_LABELLED_CHIP_SHARE = 0.6
+
+
+def is_labelled_chip_set(mosaics: list[Mosaic], buildings: list[Shapes]) -> bool:
+    """Whether these are small images of which most hold labels. People label those whole."""
+    sources = [source for mosaic in mosaics for source in mosaic.sources]
+    if len(sources) < 2 or any(max(source.width, source.height) > _CHIP_PX for source in sources):
+        return False
+    labelled = sum(
+        len(np.unique(mosaic.index.query(shapes, "intersects")[1]))
+        for mosaic, shapes in zip(mosaics, buildings, strict=True)
+    )
+    return labelled >= _LABELLED_CHIP_SHARE * len(sources)
+
+
+def labelled_neighbourhoods(mosaic: Mosaic, buildings: Shapes) -> Any:
+    """Return the ground between and just around the labels; None if that is nearly the whole mosaic."""
+    if not len(buildings):
+        return shapely.Polygon()
+    # With no scale to go by, take the typical building for 10 m across.
+    unit = mosaic.unit_metres or (10 / math.sqrt(np.median(shapely.area(buildings))),) * 2
+    to_metres = Affine.scale(*unit)
+    hulls = shapely.convex_hull(apply_affine(buildings, to_metres))
+    grown = shapely.union_all(shapely.buffer(hulls, _GAP_M / 2, quad_segs=3))
+    region = apply_affine(grown.buffer(_RIM_M - _GAP_M / 2, quad_segs=3), ~to_metres)
+    imaged = shapely.union_all(mosaic.outlines)
+    return None if (region & imaged).area >= _WHOLE_SCENE_SHARE * imaged.area else region

@@ -1,0 +1,53 @@
+"""Imagery with building outlines, whatever layout it came in."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from overlens.arrays import Shapes
+from overlens.imagery.mosaic import Mosaic
+
+
+@dataclass(frozen=True)
+class LabelledScene:
+    """A mosaic and its labels. All shapes are in the mosaic's coordinates."""
+
+    mosaic: Mosaic
+    buildings: Shapes
+    place: str  # shared by all views of the same ground, which validation keeps together
+    region: Any = None  # where the labels are complete; None for everywhere
+    ignored: Shapes = field(default_factory=lambda: np.empty(0, dtype=object))  # neither building nor ground
+    loose: bool = False  # the outlines were drawn on another image and can sit some pixels off
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: Path
+    layout: str
+    scenes: list[LabelledScene]
+    coverage: str  # which ground counts as labelled, in words
+    faults: Counter[str]
+    notes: list[str] = field(default_factory=list)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "path": str(self.path),
+            "layout": self.layout,
+            "images": sum(len(scene.mosaic.sources) for scene in self.scenes),
+            "buildings": sum(len(scene.buildings) for scene in self.scenes),
+            "ignored": sum(len(scene.ignored) for scene in self.scenes),
+            "repaired": self.faults["repaired"],
+            "dropped": self.faults["dropped"],
+            "labelled_ground": self.coverage,
+            "notes": self.notes,
+        }
+
+    def describe(self) -> str:
+        line = (
+            "{path} ({layout}): {images} image(s), {buildings} building(s), {repaired} broken shape(s) "
+            "repaired, {dropped} dropped, {ignored} ignored. Labelled ground: {labelled_ground}."
+        )
+        return " ".join([line.format(**self.summary()), *self.notes])

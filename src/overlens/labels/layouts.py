@@ -1,0 +1,100 @@
+"""Recognise a data set by its layout."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from overlens.errors import LabelError
+from overlens.files import PathLike, files_under
+from overlens.imagery.source import RASTER_SUFFIXES
+from overlens.labels.aoi import areas_of_interest
+from overlens.labels.beside import read_beside
+from overlens.labels.dataset import Dataset
+from overlens.labels.spacenet import read_spacenet
+from overlens.labels.vectors import VECTOR_SUFFIXES
+from overlens.labels.xbd import read_xbd
+
+
+def open_datasets(
+    paths: Sequence[str],
+    *,
+    bands: Sequence[int] | None = None,
+    gsd: float | None = None,
+    layer: str | None = None,
+    aoi: PathLike | None = None,
+    complete: bool = False,
+) -> list[Dataset]:
+    """Open each folder as a data set. Files, and folders of imagery or labels alone, together make one more."""
+    area_file = None if aoi is None else Path(aoi).resolve()
+
+    def labels_in(folder: Path) -> list[Path]:
+        return [path for path in label_files(folder) if path.resolve() != area_file]
+
+    def beside(name: Path, rasters: list[Path], vectors: list[Path]) -> Dataset:
+        whole = complete or aoi is not None
+        return read_beside(name, rasters, vectors, bands=bands, gsd=gsd, layer=layer, complete=whole)
+
+    datasets: list[Dataset] = []
+    loose_rasters: list[Path] = []
+    loose_vectors: list[Path] = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise LabelError(f"{path} does not exist. Check the path.")
+        if not path.is_dir():
+            (loose_vectors if path.suffix.lower() in VECTOR_SUFFIXES else loose_rasters).append(path)
+        elif known := read_xbd(path, bands, gsd) or read_spacenet(path, bands, gsd):
+            datasets.append(known)
+        else:
+            rasters, vectors = files_under(path, RASTER_SUFFIXES), labels_in(path)
+            if not rasters and not vectors:
+                raise LabelError(f"{path} holds neither imagery nor labels. {_LAYOUTS}")
+            if rasters and vectors:
+                datasets += [beside(*part) for part in _places(path, rasters, vectors)]
+            else:
+                loose_rasters += rasters
+                loose_vectors += vectors
+
+    if loose_rasters or loose_vectors:
+        first = (loose_rasters or loose_vectors)[0]
+        rasters = loose_rasters or files_under(first.parent, RASTER_SUFFIXES)
+        vectors = loose_vectors or [path for path in labels_in(first.parent) if path.parent == first.parent]
+        if not rasters or not vectors:
+            raise LabelError(f"{first} has no {'labels' if rasters else 'imagery'} beside it. {_LAYOUTS}")
+        datasets.append(beside(first, rasters, vectors))
+    return datasets if aoi is None else _inside(datasets, aoi)
+
+
+def label_files(folder: Path) -> list[Path]:
+    """List a folder's vector files, passing over JSON that is only the imagery's metadata."""
+    return [
+        path
+        for path in files_under(folder, VECTOR_SUFFIXES)
+        if path.suffix.lower() != ".json" or b'"FeatureCollection"' in path.read_bytes()
+    ]
+
+
+_LAYOUTS = "Give rasters with a vector file of building outlines, an xBD folder or a SpaceNet folder."
+
+
+def _places(
+    folder: Path, rasters: list[Path], vectors: list[Path]
+) -> list[tuple[Path, list[Path], list[Path]]]:
+    """Split a folder whose subfolders each have imagery and labels of their own."""
+
+    def top(path: Path) -> Path:
+        return folder / path.relative_to(folder).parts[0]
+
+    places = sorted({top(path) for path in rasters})
+    if places != sorted({top(path) for path in vectors}):
+        return [(folder, rasters, vectors)]
+    return [(p, [r for r in rasters if top(r) == p], [v for v in vectors if top(v) == p]) for p in places]
+
+
+def _inside(datasets: list[Dataset], aoi: PathLike) -> list[Dataset]:
+    areas = iter(areas_of_interest(aoi, [scene.mosaic for dataset in datasets for scene in dataset.scenes]))
+    return [
+        replace(
+            dataset, scenes=[replace(s, region=next(areas)) for s in dataset.scenes], coverage=f"inside {aoi}"
+        )
+        for dataset in datasets
+    ]

@@ -1,0 +1,118 @@
+"""Read polygons from any vector file, and repair broken ones."""
+
+import json
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from overlens.arrays import Ids, Shapes
+from overlens.errors import LabelError
+from overlens.imagery.ground import parse_crs, reproject
+
+VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".kml", ".gml"))
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """The valid polygons of one file."""
+
+    path: Path
+    shapes: Shapes
+    crs: str | None  # None when the file has none, or claims degrees for numbers that cannot be
+    images: Any  # each shape's `image` column, or None
+    faults: Counter[str]
+
+    @cached_property
+    def _index(self) -> Any:
+        return shapely.STRtree(self.shapes)
+
+    def near(self, outline: Any, crs: str | None) -> Ids:
+        """Return the positions of the shapes whose bounds reach an outline given in `crs`."""
+        moved = reproject(shapely.segmentize(outline, outline.length / 32), crs, self.crs)
+        return np.sort(self._index.query(moved))
+
+
+def read_vectors(path: Path, layer: str | None = None) -> Vectors:
+    """Read a file's polygons. A file with several layers of polygons needs `layer`."""
+    if not path.exists():
+        raise LabelError(f"{path} does not exist. Check the path.")
+    try:
+        wkb, crs, images = (
+            _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_ogr(path, layer)
+        )
+    except (DataSourceError, DataLayerError, ValueError, KeyError) as error:
+        cause = "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0]
+        raise LabelError(f"{path} cannot be read as vectors: {cause}. Export it again.") from error
+    shapes, kept, faults = repair(shapely.from_wkb(wkb, on_invalid="fix"))
+    if len(wkb) and not len(shapes):
+        raise LabelError(
+            f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines."
+        )
+    # GeoJSON with no crs member is read as WGS84, whatever its numbers are.
+    if crs and len(shapes) and parse_crs(crs).is_geographic:
+        west, south, east, north = shapely.total_bounds(shapes)
+        crs = crs if max(-west, east) <= 360 and max(-south, north) <= 90 else None
+    return Vectors(path, shapes, crs, None if images is None else images[kept], faults)
+
+
+def repair(shapes: Shapes) -> tuple[Shapes, Ids, Counter[str]]:
+    """Return valid, flat polygons, their positions in the input, and counts of `repaired` and `dropped`.
+
+    >>> bow_tie = shapely.Polygon([(0, 0), (2, 2), (2, 0), (0, 2)])
+    >>> fixed, kept, faults = repair(np.array([bow_tie, shapely.Point(0, 0), None]))
+    >>> fixed[0].area, kept.tolist(), dict(faults)
+    (2.0, [0], {'repaired': 1, 'dropped': 2})
+    """
+    shapes = shapely.force_2d(shapes)
+    broken = ~shapely.is_valid(shapes) & ~shapely.is_missing(shapes)
+    with np.errstate(invalid="ignore"):
+        shapes[broken & ~np.isfinite(shapely.area(shapes))] = None
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    mixed = shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
+    shapes[mixed] = shapely.buffer(shapes[mixed], 0)  # keeps the polygons alone
+    usable = shapely.area(shapes) > 0
+    faults = Counter(repaired=int((broken & usable).sum()), dropped=int((~usable).sum()))
+    return shapes[usable], np.flatnonzero(usable), faults
+
+
+def _read_ogr(path: Path, layer: str | None) -> tuple[Any, str | None, Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # GDAL's remarks on open rings and measures; `repair` sees to both
+        if layer is None and path.suffix.lower() not in (".geojson", ".json"):
+            layer = _only_polygon_layer(path)
+        meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer, columns=["image"], force_2d=True)
+    if wkb is None:
+        raise LabelError(f"{path} has no geometry. Give a file of polygons.")
+    return wkb, meta["crs"], fields[0] if fields else None
+
+
+def _only_polygon_layer(path: Path) -> str | None:
+    layers = pyogrio.list_layers(path)
+    names = [
+        name
+        for name, kind in layers
+        if kind and ("Polygon" in kind or "Surface" in kind or kind == "Unknown")
+    ]
+    if len(names) > 1:
+        raise LabelError(
+            f"{path} has several layers of polygons: {', '.join(names)}. Choose one with --layer."
+        )
+    return names[0] if names else None
+
+
+def _read_parquet(path: Path) -> tuple[Any, str | None, Any]:
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.read_table(path)
+    geo = json.loads((table.schema.metadata or {})[b"geo"])
+    crs = geo["columns"][geo["primary_column"]].get("crs", "OGC:CRS84")
+    images = table["image"].to_numpy() if "image" in table.column_names else None
+    return table[geo["primary_column"]].to_numpy(), json.dumps(crs) if isinstance(crs, dict) else crs, images

@@ -1,0 +1,1 @@
+"""The model file, its card, the runtime and the starters."""

@@ -1,0 +1,87 @@
+"""The card in a model file: all that is needed to run the model, to train it on, and to trust it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from overlens.errors import ModelError
+from overlens.imagery.grid import Scale
+
+METADATA_KEY = "overlens"
+FORMAT = 1
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Thresholds(Strict):
+    body: Probability  # a pixel is part of a building
+    seed: Probability  # a pixel is well inside one
+    score: Probability  # a footprint is kept
+
+
+class PixelSizes(Strict):
+    """See `Scale`."""
+
+    finest: Positive
+    coarsest: Positive
+    preferred: Positive
+    assumed: Positive
+
+
+class TrainingData(Strict):
+    name: str
+    licence: str
+    images: int
+    buildings: int
+
+
+class Card(Strict):
+    format: Literal[1]
+    task: Literal["buildings"]
+    classes: tuple[str, ...]
+    bands: tuple[Literal["red"], Literal["green"], Literal["blue"]]
+    mean: tuple[float, float, float]  # the network takes (pixel / 255 - mean) / std
+    std: tuple[Positive, Positive, Positive]
+    gsd: PixelSizes
+    stride: int = Field(ge=1, le=256)
+    halo: int = Field(ge=16, le=1024)
+    window: int | None  # the one input size of a network whose result depends on its whole input
+    thresholds: Thresholds
+    network: dict[str, Any]
+    training_data: tuple[TrainingData, ...]
+    licence: str
+    scores: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _blocks_fit(self) -> Self:
+        if self.halo % self.stride or (self.window is not None and self.window <= 2 * self.halo):
+            raise ValueError("the halo must be a multiple of the stride, and under half the window")
+        return self
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(**self.gsd.model_dump())
+
+
+def parse_card(metadata: dict[str, str], name: str) -> Card:
+    """Read the card from an ONNX file's metadata."""
+    if METADATA_KEY not in metadata:
+        raise ModelError(f"{name} has no overlens card. Give a model made by `overlens train`.")
+    try:
+        return Card.model_validate_json(metadata[METADATA_KEY])
+    except ValidationError as error:
+        raise ModelError(
+            f"{name} has a card that this version cannot use ({list_faults(error)}). "
+            "Upgrade overlens, or train the model again."
+        ) from error
+
+
+def list_faults(error: ValidationError) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, fault['loc'])) or 'card'}: {fault['msg']}" for fault in error.errors()
+    )

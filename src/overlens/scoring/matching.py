@@ -1,0 +1,92 @@
+"""Match proposed polygons to true ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Ids, Shapes
+from overlens.scoring.counts import Counts
+
+
+def match(truths: Shapes, proposals: Shapes, scores: Floats, min_iou: float = 0.5) -> Ids:
+    """Return the truth that each proposal takes, or -1. All shapes are valid, or None.
+
+    Proposals choose from the highest score down, and take the free truth with the largest IoU
+    if that is above `min_iou`. The earlier one wins any tie.
+
+    >>> squares = shapely.box([0, 1], 0, [10, 11], 10)
+    >>> match(squares[:1], squares, np.array([0.2, 0.9])).tolist()
+    [-1, 0]
+    """
+    taken = np.full(len(proposals), -1)
+    proposal, truth = shapely.STRtree(truths).query(proposals)
+    areas = shapely.area(proposals)[proposal], shapely.area(truths)[truth]
+
+    # Exact overlaps are costly, and the overlap of two bounding boxes rules most pairs out.
+    boxes = shapely.bounds(proposals)[proposal], shapely.bounds(truths)[truth]
+    at_most = np.minimum(
+        np.prod(np.minimum(*boxes)[:, 2:] - np.maximum(*boxes)[:, :2], axis=1), np.minimum(*areas)
+    )
+    total = areas[0] + areas[1]
+    possible = at_most * (1 + 1e-9) >= min_iou * (total - at_most)
+    proposal, truth, total = proposal[possible], truth[possible], total[possible]
+
+    shared = shapely.area(shapely.intersection(proposals[proposal], truths[truth]))
+    iou = shared / (total - shared)
+    # Rounding decides an IoU on the threshold, so there it is computed as the official scorers do.
+    close = np.abs(iou - min_iou) < 1e-9
+    iou[close] = shared[close] / shapely.area(shapely.union(proposals[proposal[close]], truths[truth[close]]))
+
+    order = np.lexsort((truth, -iou, proposal, -scores[proposal]))
+    order = order[iou[order] > min_iou]
+    used: set[int] = set()
+    for i, j in zip(proposal[order].tolist(), truth[order].tolist(), strict=True):
+        if taken[i] < 0 and j not in used:
+            taken[i] = j
+            used.add(j)
+    return taken
+
+
+def count_matches(taken: Ids, n_truths: int) -> Counts:
+    hits = int((taken >= 0).sum())
+    return Counts(hits, len(taken) - hits, n_truths - hits)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The outcome of comparing one scene's footprints with its labels."""
+
+    hits: Shapes
+    false_alarms: Shapes
+    misses: Shapes
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(len(self.hits), len(self.false_alarms), len(self.misses))
+
+
+def compare(
+    truths: Shapes, proposals: Shapes, scores: Floats, *, region: Any, ignored: Shapes, min_area: float
+) -> Comparison:
+    """Match inside `region` alone. Slivers do not count, nor do false alarms that lie on `ignored` shapes."""
+    truths, proposals = clip(truths, region), clip(proposals, region)
+    truths = truths[shapely.area(truths) >= min_area]
+    large = shapely.area(proposals) >= min_area
+    proposals = proposals[large]
+    taken = match(truths, proposals, scores[large])
+    unmatched = proposals[taken < 0]
+    excused = shapely.STRtree(ignored).query(shapely.point_on_surface(unmatched), "intersects")[0]
+    return Comparison(
+        proposals[taken >= 0], np.delete(unmatched, excused), np.delete(truths, taken[taken >= 0])
+    )
+
+
+def clip(shapes: Shapes, region: Any) -> Shapes:
+    """Cut shapes to a region. Those outside it become empty."""
+    shapely.prepare(region)
+    clipped = shapes.copy()
+    crossing = ~shapely.contains(region, shapes)
+    clipped[crossing] = shapely.buffer(shapely.intersection(shapes[crossing], region), 0)
+    return clipped

@@ -1,0 +1,1 @@
+"""Rendered imagery with known labels."""

@@ -1,0 +1,1 @@
+"""For each task: labels to targets, and network output to features."""

@@ -1,0 +1,57 @@
+"""From the network's output to scored footprints."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Shapes
+from overlens.engine.blocks import Prediction
+from overlens.engine.joining import Piece, find_crossings
+from overlens.imagery.grid import Window
+from overlens.models.card import Thresholds
+from overlens.tasks.buildings.outlines import smooth, trace
+from overlens.tasks.buildings.watershed import separate
+
+DEFAULT_THRESHOLDS = Thresholds(body=0.45, seed=0.45, score=0.7)
+MIN_AREA_PX = 20
+
+
+class Footprints(NamedTuple):
+    shapes: Shapes
+    scores: Floats  # the mean probability of `body` over each shape
+
+    def where(self, chosen: Any) -> "Footprints":
+        return Footprints(self.shapes[chosen], self.scores[chosen])
+
+
+def join_footprints(parts: Sequence[Footprints]) -> Footprints:
+    nothing = Footprints(np.empty(0, dtype=object), np.empty(0))
+    return Footprints(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def find_pieces(prediction: Prediction, thresholds: Thresholds) -> list[Piece]:
+    """Return the buildings in a block's core. Those that run out of it have crossings."""
+    window, core = prediction.window, prediction.core
+    ids, bounds = separate(prediction.probabilities, prediction.valid, thresholds.body, thresholds.seed)
+    crossings = find_crossings(ids, window, core)
+
+    core_ids, body = ids[core.within(window)], prediction.probabilities[0][core.within(window)]
+    built = core_ids > 0
+    pixels = np.bincount(core_ids[built])
+    totals = np.bincount(core_ids[built], weights=body[built])
+    bounds = bounds + (window.left, window.top) * 2
+    pieces = []
+    for i in np.flatnonzero(pixels).tolist():
+        box = Window(*bounds[i].tolist()).clipped(core)
+        outline = trace(core_ids[box.within(core)] == i, box.left, box.top)
+        pieces.append(Piece(outline, totals[i] / pixels[i], frozenset(crossings.get(i, ()))))
+    return pieces
+
+
+def finish(whole: Sequence[Piece], thresholds: Thresholds) -> Footprints:
+    """Drop doubtful and tiny buildings and smooth the rest, in grid coordinates."""
+    found = Footprints(np.array([p.outline for p in whole], dtype=object), np.array([p.score for p in whole]))
+    found = found.where((found.scores >= thresholds.score) & (shapely.area(found.shapes) >= MIN_AREA_PX))
+    return Footprints(smooth(found.shapes), found.scores)

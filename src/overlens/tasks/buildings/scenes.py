@@ -1,0 +1,60 @@
+"""Find the footprints in whole mosaics."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import shapely
+
+from overlens.engine.blocks import TILE_RANGE, block_side, plan_blocks
+from overlens.engine.joining import Piece
+from overlens.engine.objects import ObjectTask, SceneRun, find_objects
+from overlens.engine.workers import core_count
+from overlens.errors import OverlensError, require_positive
+from overlens.imagery.grid import plan_grid
+from overlens.imagery.ground import apply_affine
+from overlens.imagery.mosaic import Mosaic
+from overlens.models.runtime import Ensemble
+from overlens.progress import Progress
+from overlens.tasks.buildings.footprints import Footprints, find_pieces, finish
+from overlens.tasks.buildings.outlines import largest_parts
+from overlens.tasks.buildings.watershed import REACH_PX
+
+
+class Search:
+    """A planned search for buildings. Planning refuses unsuitable imagery before any work starts."""
+
+    def __init__(
+        self,
+        mosaics: Sequence[Mosaic],
+        models: Sequence[str],
+        *,
+        areas: Sequence[Any] | None,
+        tile: int,
+        workers: int | None,
+    ) -> None:
+        require_positive(workers=workers)
+        if not TILE_RANGE[0] <= tile <= TILE_RANGE[1]:
+            raise OverlensError(f"--tile is {tile}. Give {TILE_RANGE[0]} to {TILE_RANGE[1]} pixels.")
+        self.workers = workers or core_count()
+        self.model = Ensemble(models)
+        side = block_side(self.model.card, tile)
+        self.runs = []
+        for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
+            grid = plan_grid(mosaic, self.model.card.scale)
+            self.runs.append(SceneRun(mosaic, grid, plan_blocks(mosaic, grid, side, area)))
+
+    def footprints(self, progress: Progress) -> Generator[tuple[SceneRun, Footprints], None, None]:
+        """Yield batches of footprints in their mosaic's coordinates."""
+        thresholds = self.model.card.thresholds
+
+        def on_map(run: SceneRun, pieces: list[Piece]) -> Footprints:
+            shapes, scores = finish(pieces, thresholds)
+            # The grid's last row and column can reach past the imagery.
+            past = (shapely.bounds(shapes)[:, 2:] > run.grid.size).any(axis=1)
+            shapes[past] = largest_parts(
+                shapely.intersection(shapes[past], shapely.box(0, 0, *run.grid.size))
+            )
+            return Footprints(shapely.orient_polygons(apply_affine(shapes, run.grid.transform)), scores)
+
+        task = ObjectTask("Finding buildings", REACH_PX, lambda p: find_pieces(p, thresholds), on_map)
+        return find_objects(self.runs, self.model, task, self.workers, progress)

@@ -1,0 +1,61 @@
+"""The TOML file that `--config` takes. Every key has a default."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, field_validator
+
+from overlens.errors import ModelError
+from overlens.models.card import Positive, Strict, list_faults
+
+
+class NetworkConfig(Strict):
+    decoder: str = "lean"
+    encoder: str = "mobilenetv2_100.ra_in1k"
+    pretrained: bool = True
+    options: dict[str, Any] = Field(default_factory=dict)  # passed to the decoder
+
+
+class LossConfig(Strict):
+    pixel: Literal["cross-entropy", "focal"] = "cross-entropy"
+    overlap: Literal["dice", "jaccard"] = "dice"
+
+
+class TrainingConfig(Strict):
+    learning_rate: Positive | None = None  # by default lower with --from than without
+    weight_decay: float = Field(0.05, ge=0)
+    batch: int = Field(8, ge=2, le=1024)
+    crop: int = Field(160, ge=64, le=2048, multiple_of=32)
+    colour: float = Field(1, ge=0, le=3)
+    balance: float = Field(0.7, ge=0, le=1)
+    label_slack_px: int = Field(10, ge=0, le=32)
+    gsd_range: tuple[Positive, Positive] | None = None
+
+    @field_validator("gsd_range")
+    @classmethod
+    def _finest_first(cls, sizes: tuple[float, float] | None) -> tuple[float, float] | None:
+        return sizes and (min(sizes), max(sizes))
+
+
+class CardConfig(Strict):
+    licence: str | None = None
+    sources: dict[str, str] = Field(
+        default_factory=dict
+    )  # from part of a DATA path to its credit and licence
+
+
+class Config(Strict):
+    network: NetworkConfig = NetworkConfig()
+    loss: LossConfig = LossConfig()
+    training: TrainingConfig = TrainingConfig()
+    card: CardConfig = CardConfig()
+
+
+def read_config(path: Path) -> Config:
+    try:
+        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        raise ModelError(f"{path}: {list_faults(error)}. The keys are listed in docs/training.md.") from error
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path} cannot be read: {error}. Give a TOML file in UTF-8.") from error

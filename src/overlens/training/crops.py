@@ -1,0 +1,87 @@
+"""Draw batches of flipped, turned, scaled and recoloured crops from prepared arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from overlens.arrays import Floats, Ids, Mask, Pixels
+from overlens.training.colour import vary_colours
+
+NO_DATA, UNLABELLED, LABELLED = range(3)
+
+_ON_OBJECTS = 0.75  # the share of crops placed on an object, in a chip that has any
+_ANY_SCALE = 0.35  # the share of crops at any scale of the model's range, not near the chip's own
+
+
+class ChipArrays(NamedTuple):
+    pixels: Pixels  # (rows, cols, 3)
+    ids: Ids  # uint16
+    ground: Ids  # uint8: NO_DATA, UNLABELLED or LABELLED
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    """A piece of a labelled scene, at the scale the network works at."""
+
+    load: Callable[[], ChipArrays]
+    gsd: float
+    objects: Floats  # (n, 2) columns and rows
+    anywhere: Floats  # (n, 2) points spread over the labelled ground
+    labelled_px: int
+    limits: Floats  # see `vary_colours`
+    loose: bool
+
+
+class Batch(NamedTuple):
+    images: Floats  # (batch, 3, rows, cols), normalised
+    targets: Floats  # (batch, channels, rows, cols)
+    known: Floats  # (batch, 1, rows, cols), 1 where the loss counts
+    loose: Mask
+
+
+@dataclass(frozen=True)
+class Cropper:
+    side: int
+    batch: int
+    gsd_range: tuple[float, float]
+    colour: float
+    normalise: Callable[[Pixels], Floats]
+    encode: Callable[[Ids], Floats]
+
+    def draw(self, chips: Sequence[Chip], shares: Floats, rng: np.random.Generator) -> Batch:
+        """Draw a batch, taking each chip with the probability in `shares`."""
+        chosen = [chips[i] for i in rng.choice(len(chips), self.batch, p=shares)]
+        images, targets, known = map(np.stack, zip(*(self._crop(chip, rng) for chip in chosen), strict=True))
+        return Batch(images, targets, known, np.array([chip.loose for chip in chosen]))
+
+    def _crop(self, chip: Chip, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+        arrays = chip.load()
+        to_chip = self._place(chip, np.array(arrays.ids.shape[::-1]), rng)
+
+        def warp(array: Pixels, kernel: int) -> Pixels:
+            return cv2.warpAffine(array, to_chip, (self.side, self.side), flags=kernel | cv2.WARP_INVERSE_MAP)
+
+        ground = warp(arrays.ground, cv2.INTER_NEAREST)
+        pixels = vary_colours(warp(arrays.pixels, cv2.INTER_CUBIC), chip.limits, self.colour, rng)
+        pixels = cv2.copyTo(pixels, ground)  # no data is black, as in prediction
+        known = (ground == LABELLED).astype(np.float32)[None]
+        return self.normalise(pixels), self.encode(warp(arrays.ids, cv2.INTER_NEAREST)), known
+
+    def _place(self, chip: Chip, size: Ids, rng: np.random.Generator) -> Floats:
+        """Return the (2, 3) matrix from the crop's pixels to the chip's."""
+        finest, coarsest = np.log(self.gsd_range)
+        log_zoom = rng.uniform(finest, coarsest) - np.log(chip.gsd) if rng.random() < _ANY_SCALE else 0
+        zoom = np.exp(log_zoom + rng.normal(0, 0.08) + rng.normal(0, 0.03, 2))
+        angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
+        cos, sin = np.cos(angle), np.sin(angle)
+        linear = np.array([[cos, -sin], [sin, cos]]) * zoom * (rng.choice((-1, 1)), 1)
+
+        points = chip.objects if len(chip.objects) and rng.random() < _ON_OBJECTS else chip.anywhere
+        reach = self.side * zoom.mean() / 2
+        centre = points[rng.integers(len(points))] + rng.uniform(-0.7, 0.7, 2) * reach
+        inset = np.minimum(0.9 * reach, size / 2)  # little of the crop is spent outside the chip
+        centre = centre.clip(inset, size - inset)
+        return np.column_stack([linear, centre - linear @ np.full(2, self.side / 2)])

@@ -1,0 +1,123 @@
+"""Write a network as one ONNX file, and read its weights back."""
+
+import copy
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import nn
+
+from overlens.arrays import Pixels
+from overlens.errors import ModelError
+from overlens.models.card import METADATA_KEY, Card
+from overlens.models.runtime import Model, normalise
+
+FIXED_WINDOW = 512
+_MAX_DISAGREEMENT = 2e-3  # in probability
+# With any of these, a pixel's result depends on the whole input.
+_GLOBAL_OPERATORS = frozenset(
+    (
+        "GlobalAveragePool",
+        "GlobalMaxPool",
+        "ReduceMean",
+        "ReduceMax",
+        "ReduceL2",
+        "InstanceNormalization",
+        "Softmax",
+    )
+)
+_PREFIX = "0."  # the network is the first stage of what is traced
+
+
+def fixed_window(network: nn.Module) -> int | None:
+    """Return the input size to fix for a network that looks at its whole input; None for a local one."""
+    try:
+        graph = _trace(network, None).graph
+        return FIXED_WINDOW if any(node.op_type in _GLOBAL_OPERATORS for node in graph.node) else None
+    except (RuntimeError, AssertionError, ValueError):
+        pass  # some layers, adaptive pooling among them, export at one size only
+    try:
+        _trace(network, FIXED_WINDOW)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ModelError(
+            f"This network cannot be exported at {FIXED_WINDOW} px: {cause} Check [network]."
+        ) from error
+    return FIXED_WINDOW
+
+
+def export(network: nn.Module, card: Card, path: Path, sample: Pixels) -> float:
+    """Write the model, check it against torch on `sample`, and return the largest difference."""
+    network = copy.deepcopy(network).eval()
+    for tensor in network.state_dict().values():
+        if tensor.ndim > 1:
+            tensor.copy_(tensor.half())
+    model = _trace(network, card.window)
+    _store_kernels_as_float16(model.graph)
+    helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
+    path.write_bytes(model.SerializeToString())
+
+    rows, cols = (card.window, card.window) if card.window else (192, 288)  # not the size that was traced
+    pixels = np.pad(sample[:rows, :cols], ((0, rows), (0, cols), (0, 0)), mode="symmetric")[:rows, :cols]
+    with torch.no_grad():
+        expected = torch.sigmoid(network(torch.from_numpy(normalise(pixels, card.mean, card.std))[None]))
+    difference = float(np.abs(Model(str(path))(pixels) - expected[0].numpy()).max())
+    if not difference <= _MAX_DISAGREEMENT:
+        raise ModelError(
+            f"The exported model differs from torch by {difference:.3g}. Choose another network."
+        )
+    return difference
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    """Give the network the weights of a model file that was exported from the same design."""
+    stored = {
+        tensor.name.removeprefix(_PREFIX).removesuffix(".half"): torch.tensor(numpy_helper.to_array(tensor))
+        for tensor in onnx.load_model_from_string(path.read_bytes()).graph.initializer
+        if tensor.name.startswith(_PREFIX)
+    }
+    # Missing keys are layers that the network never runs, and batch norm's counters.
+    unexpected = network.load_state_dict(stored, strict=False).unexpected_keys
+    if unexpected or not stored:
+        raise ModelError(
+            f"The weights in {path} do not fit the network that its card names. Train without --from."
+        )
+
+
+def _trace(network: nn.Module, window: int | None) -> onnx.ModelProto:
+    side = window or 128
+    free = {0: "batch"} if window else {0: "batch", 2: "rows", 3: "cols"}
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # Without folding, and with initializers as inputs, each weight keeps its value and its name.
+        torch.onnx.export(
+            nn.Sequential(network, nn.Sigmoid()).eval(),
+            (torch.zeros(1, 3, side, side),),
+            buffer,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=["probabilities"],
+            dynamic_axes={"image": free, "probabilities": free},
+            opset_version=17,
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
+            dynamo=False,
+        )
+    model = onnx.load_model_from_string(buffer.getvalue())
+    del model.graph.input[1:]
+    return model
+
+
+def _store_kernels_as_float16(graph: onnx.GraphProto) -> None:
+    """Halve the file. The runtime casts the kernels back, and folds batch norm into them, as it loads."""
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
+            name = tensor.name
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half")
+            )
+            graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))

@@ -1,0 +1,131 @@
+"""The one training loop."""
+
+import copy
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from overlens.errors import ModelError
+from overlens.training.crops import Batch
+
+_WARM_UP = 0.03
+_AVERAGED_SHARE = 0.05  # the kept weights are a moving average over about this share of the steps so far
+
+
+@dataclass
+class Budget:
+    """A number of steps, or the time until a deadline on `time.monotonic`."""
+
+    steps: int | None
+    deadline: float
+    started: float = field(default_factory=time.monotonic)
+
+    def spent(self, step: int) -> float:
+        """Return the share that is used up, from 0 to 1."""
+        if self.steps is not None:
+            return step / self.steps
+        now = time.monotonic()
+        return 1 if now >= self.deadline else (now - self.started) / (self.deadline - self.started)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    learning_rate: float
+    weight_decay: float
+    checks: tuple[float, ...]  # the shares of the budget at which `check` is called, besides the end
+
+
+@dataclass(frozen=True)
+class Outcome:
+    steps: int
+    interrupted: bool
+
+
+def fit(
+    network: nn.Module,
+    *,
+    draw: Callable[[float], Batch],
+    objective: Callable[[Tensor, Batch, float], Tensor],
+    check: Callable[[nn.Module, float], None],
+    schedule: Schedule,
+    budget: Budget,
+    report: Callable[[float], None],
+) -> Outcome:
+    """Train until the budget is spent or Ctrl-C is pressed.
+
+    Every callback is told the share of the budget spent. `check` is given the averaged network,
+    from which it keeps what it wants.
+    """
+    network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    average = copy.deepcopy(network).eval().requires_grad_(False)
+    current, averaged = (
+        [t for t in n.state_dict().values() if t.is_floating_point()] for n in (network, average)
+    )
+    optimiser = _optimiser(network, schedule.weight_decay)
+    half_precision = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # elsewhere it is emulated, slowly
+    checks = sorted(schedule.checks)
+    step, spent = 0, 0.0
+
+    with _catching_interrupt() as interrupt, ThreadPoolExecutor(1) as loader:
+        upcoming = loader.submit(draw, spent)
+        while spent < 1 and not interrupt.is_set():
+            batch, upcoming = upcoming.result(), loader.submit(draw, spent)
+            rate = min(1, (spent + 1e-3) / _WARM_UP, (step + 1) / 20) * (1 - spent)
+            for group in optimiser.param_groups:
+                group["lr"] = schedule.learning_rate * rate
+
+            with torch.autocast("cpu", torch.bfloat16, enabled=half_precision):
+                logits = network(torch.from_numpy(batch.images).contiguous(memory_format=torch.channels_last))
+            loss = objective(logits.float().contiguous(), batch, spent)
+            if not math.isfinite(loss.item()):
+                raise ModelError("Training diverged. Lower `learning_rate` under [training].")
+            torch.autograd.backward(loss)
+            nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
+            optimiser.step()
+            optimiser.zero_grad()
+
+            step += 1
+            for kept, latest in zip(averaged, current, strict=True):
+                kept.lerp_(latest, 1 / (1 + _AVERAGED_SHARE * step))
+            spent = budget.spent(step)
+            report(spent)
+            if checks and checks[0] <= spent < 1:
+                check(average, spent)
+                checks = [share for share in checks if share > spent]
+                spent = budget.spent(step)
+        check(average, spent)
+    return Outcome(step, interrupt.is_set())
+
+
+def _optimiser(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
+    kernels = [p for p in network.parameters() if p.ndim > 1]
+    offsets = [p for p in network.parameters() if p.ndim <= 1]
+    groups = [{"params": kernels, "weight_decay": weight_decay}, {"params": offsets, "weight_decay": 0}]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+
+@contextmanager
+def _catching_interrupt() -> Iterator[threading.Event]:
+    """Let the first Ctrl-C set an event, so that the step in hand finishes. A second one aborts."""
+    interrupt = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupt
+        return
+
+    def on_first(*_: object) -> None:
+        interrupt.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    previous = signal.signal(signal.SIGINT, on_first)
+    try:
+        yield interrupt
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,103 @@
+"""Dense networks: the lean default, and any segmentation-models-pytorch decoder on any timm encoder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from overlens.errors import ModelError
+
+_STRIDES = (4, 8, 16)
+
+
+class Lean(nn.Module):
+    """An encoder cut off at stride 16, a narrow top-down decoder, and a pixel-shuffle head at stride 4.
+
+    Nothing runs at full resolution after the stem, which is where most of a U-Net's time goes.
+    """
+
+    def __init__(self, encoder: str, channels: int, *, pretrained: bool, width: int = 32) -> None:
+        super().__init__()
+        self.encoder = _shallow_encoder(encoder, pretrained)
+        fine, middle, coarse = self.encoder.feature_info.channels()
+        self.laterals = nn.ModuleList(
+            [_conv(coarse, 2 * width, 1), _conv(middle, 2 * width, 1), _conv(fine, width, 1)]
+        )
+        self.mixers = nn.ModuleList(
+            [_conv(2 * width, 2 * width, 3), _conv(2 * width, width, 3), _conv(width, width, 3)]
+        )
+        self.head = nn.Conv2d(width, channels * _STRIDES[0] ** 2, 3, padding=1)
+        assert self.head.bias is not None
+        nn.init.zeros_(self.head.weight)  # so that no checkerboard has to be unlearnt
+        nn.init.constant_(self.head.bias, -2)  # most pixels are background
+
+    def forward(self, image: Tensor) -> Tensor:
+        mixed = None
+        for features, lateral, mixer in zip(
+            self.encoder(image)[::-1], self.laterals, self.mixers, strict=True
+        ):
+            merged = lateral(features)
+            mixed = mixer(
+                merged if mixed is None else merged + functional.interpolate(mixed, scale_factor=2.0)
+            )
+        return functional.pixel_shuffle(self.head(mixed), _STRIDES[0])
+
+
+def build_network(config: dict[str, Any], channels: int, *, pretrained: bool) -> nn.Module:
+    """Build a network from `decoder`, `encoder` and `options`. It maps images to logits of the same size."""
+    decoder, encoder, options = config["decoder"], config["encoder"], config["options"]
+    # timm reads names such as `hf-hub:owner/model` as places to fetch from, and a model file must not name one.
+    if ":" in encoder or not timm.is_model(encoder):
+        raise ModelError(f"timm has no encoder named {encoder!r}. See `timm.list_models(pretrained=True)`.")
+    with _explained(decoder, encoder):
+        if decoder == "lean":
+            return Lean(encoder, channels, pretrained=pretrained, **options)
+        import segmentation_models_pytorch as smp
+
+        weights = "imagenet" if pretrained else None
+        network: nn.Module = smp.create_model(decoder, f"tu-{encoder}", weights, classes=channels, **options)
+        return network
+
+
+def input_statistics(encoder: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Return the mean and standard deviation that the encoder was pretrained with."""
+    pretraining: Any = timm.models.get_pretrained_cfg(encoder)
+    return tuple(pretraining.mean), tuple(pretraining.std)
+
+
+@contextmanager
+def _explained(decoder: str, encoder: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(
+            f"The pretrained weights of {encoder} cannot be downloaded: {error} Connect to the internet, "
+            "start from a model with --from, or set `pretrained = false` under [network]."
+        ) from error
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise ModelError(
+            f"No {decoder} network can be built on {encoder}: {error} Check [network]."
+        ) from error
+
+
+def _conv(inputs: int, outputs: int, kernel: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _shallow_encoder(name: str, pretrained: bool) -> Any:
+    with torch.device("meta"):
+        whole: Any = timm.create_model(name, features_only=True)
+    strides = whole.feature_info.reduction()
+    if not set(_STRIDES) <= set(strides):
+        raise ValueError(f"it has features at strides {strides}, and {_STRIDES} are needed.")
+    stages = [strides.index(stride) for stride in _STRIDES]
+    encoder: Any = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=stages)
+    if isinstance(getattr(encoder, "blocks", None), nn.Sequential):
+        # timm's MobileNets and EfficientNets keep and run the stages after the last one asked for.
+        encoder.blocks = encoder.blocks[: encoder.feature_info.get("stage")[-1]]
+    return encoder

@@ -1,0 +1,82 @@
+"""Fill in a new model's card from its data, its config and the model it starts from."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from overlens.labels.dataset import Dataset
+from overlens.models.card import FORMAT, Card, PixelSizes, TrainingData
+from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS
+from overlens.training.config import Config
+from overlens.training.networks import input_statistics
+
+_KNOWN_SOURCES = {
+    "xBD": "xBD (Gupta et al.; Maxar Open Data), CC BY-NC-SA 4.0",
+    "SpaceNet": "SpaceNet, CC BY-SA 4.0",
+}
+_NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial use only, because it was trained on xBD"
+_UNSTATED = "not stated"
+# Finer pixels than these cost time, and show the network less of each building's surroundings.
+_FINEST_USEFUL_GSD = 0.4
+_USUAL_GSD = 0.5
+
+
+def draft_card(
+    datasets: Sequence[Dataset],
+    config: Config,
+    network: dict[str, Any],
+    window: int | None,
+    parent: Card | None,
+) -> Card:
+    """Return the card as it stands before training: no scores, and default or inherited thresholds."""
+    mean, std = (parent.mean, parent.std) if parent else input_statistics(network["encoder"])
+    data = [*(parent.training_data if parent else ()), *(_credit(dataset, config) for dataset in datasets)]
+    uses_xbd = any(dataset.layout == "xBD" for dataset in datasets)
+    lean = network["decoder"] == "lean"
+    return Card.model_validate(
+        {
+            "format": FORMAT,
+            "task": "buildings",
+            "classes": ["building"],
+            "bands": ["red", "green", "blue"],
+            "mean": mean,
+            "std": std,
+            "gsd": _pixel_sizes(datasets, config, parent),
+            "stride": 16 if lean else 32,
+            "halo": 64 if lean or window else 128,
+            "window": window,
+            "thresholds": parent.thresholds if parent else DEFAULT_THRESHOLDS,
+            "network": network,
+            "training_data": list(dict.fromkeys(data)),
+            "licence": config.card.licence
+            or (_NON_COMMERCIAL if uses_xbd else parent.licence if parent else _UNSTATED),
+            "scores": {},
+        }
+    )
+
+
+def _credit(dataset: Dataset, config: Config) -> TrainingData:
+    path, summary = dataset.path.resolve(), dataset.summary()
+    stated = (credit for part, credit in config.card.sources.items() if part in path.as_posix())
+    return TrainingData(
+        name=path.name,  # a full path would tell everyone the model is shared with about the user's disk
+        licence=next(stated, _KNOWN_SOURCES.get(dataset.layout, _UNSTATED)),
+        images=summary["images"],
+        buildings=summary["buildings"],
+    )
+
+
+def _pixel_sizes(datasets: Sequence[Dataset], config: Config, parent: Card | None) -> PixelSizes:
+    unknown = parent.gsd.assumed if parent else _USUAL_GSD
+    typical = statistics.median_low(scene.mosaic.gsd or unknown for data in datasets for scene in data.scenes)
+    preferred = max(typical, _FINEST_USEFUL_GSD)
+    if config.training.gsd_range:
+        finest, coarsest = config.training.gsd_range
+        preferred = (2 * finest + coarsest) / 3
+    elif parent and typical <= parent.gsd.coarsest * 1.5:
+        finest, coarsest, preferred, _ = parent.scale
+    else:
+        finest, coarsest = preferred * 0.75, preferred * 1.5
+    return PixelSizes(
+        finest=round(finest, 4), coarsest=round(coarsest, 4), preferred=round(preferred, 4), assumed=typical
+    )

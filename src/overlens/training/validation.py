@@ -1,0 +1,106 @@
+"""Score a network on held-out chips, keep its best weights, and tune the thresholds."""
+
+import copy
+import logging
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from overlens.engine.blocks import Prediction
+from overlens.imagery.grid import Window
+from overlens.imagery.reader import mask_outline
+from overlens.models.card import Card, Thresholds
+from overlens.models.runtime import normalise
+from overlens.scoring.counts import Counts
+from overlens.scoring.matching import compare
+from overlens.tasks.buildings.footprints import MIN_AREA_PX, find_pieces, finish
+from overlens.training.crops import LABELLED
+from overlens.training.prepare import Example
+
+log = logging.getLogger(__name__)
+
+# With fewer held-out buildings, differences between checkpoints or thresholds are mostly noise.
+_ENOUGH_BUILDINGS = 300
+_ALL_LABELS_FROM = 0.6
+_TRIALS = {
+    "seed": (0.25, 0.35, 0.45, 0.55, 0.65),
+    "body": (0.3, 0.4, 0.5, 0.6),
+    "score": (0.5, 0.6, 0.7, 0.75, 0.8, 0.85),
+}
+
+
+class Validation:
+    """With enough labels, keeps the checkpoint that scores best. With few, scores once and keeps the last."""
+
+    def __init__(self, examples: Sequence[Example], card: Card) -> None:
+        self._examples = examples
+        self._card = card
+        self._regions = [_labelled_region(example) for example in examples]
+        self._predictions: list[Prediction] = []
+        self.enough = sum(len(example.chip.objects) for example in examples) >= _ENOUGH_BUILDINGS
+        self.checks = (0.2, 0.4, 0.6, 0.8, 0.9) if self.enough else (_ALL_LABELS_FROM,)
+        self.all_labels_from = math.inf if self.enough else _ALL_LABELS_FROM  # a share of the budget
+        self.weights: dict[str, Any] = {}
+        self.counts: Counts | None = None
+        self.seconds = 0.0  # of the latest scoring
+
+    def __call__(self, network: nn.Module, spent: float) -> None:
+        if self._examples and (self.enough or self.counts is None):
+            started = time.monotonic()
+            predictions = [self._predict(network, example) for example in self._examples]
+            counts = self._score(predictions, self._card.thresholds)
+            self.seconds = time.monotonic() - started
+            log.info("Held-out F1 at %.0f%% of training: %.3f", 100 * spent, counts.f1)
+            if self.counts is not None and counts.f1 < self.counts.f1:
+                return
+            self.counts, self._predictions = counts, predictions
+        self.weights = copy.deepcopy(network.state_dict())
+
+    def tuned_thresholds(self, deadline: float) -> Thresholds:
+        """Improve each threshold in turn for the kept weights, while there is time."""
+        best = self._card.thresholds
+        if not self.enough or self.counts is None:
+            return best
+        for name in ("score", "seed", "body", "score"):
+            for value in _TRIALS[name]:
+                if time.monotonic() > deadline:
+                    return best
+                trial = best.model_copy(update={name: value})
+                if (counts := self._score(self._predictions, trial)).f1 > self.counts.f1 + 0.001:
+                    best, self.counts = trial, counts
+        return best
+
+    def _predict(self, network: nn.Module, example: Example) -> Prediction:
+        pixels, _, ground = example.chip.load()
+        window = Window(0, 0, *ground.shape[::-1])
+        padded = window.aligned(self._card.stride)
+        pixels = np.pad(
+            pixels, ((0, padded.bottom - window.bottom), (0, padded.right - window.right), (0, 0))
+        )
+        with torch.no_grad():
+            logits = network(torch.from_numpy(normalise(pixels, self._card.mean, self._card.std))[None])
+        return Prediction(
+            window,
+            window,
+            torch.sigmoid(logits)[0].contiguous().numpy()[:, *window.within(padded)],
+            ground > 0,
+        )
+
+    def _score(self, predictions: list[Prediction], thresholds: Thresholds) -> Counts:
+        total = Counts()
+        for example, region, prediction in zip(self._examples, self._regions, predictions, strict=True):
+            found = finish(find_pieces(prediction, thresholds), thresholds)
+            total += compare(
+                example.buildings, *found, region=region, ignored=example.ignored, min_area=MIN_AREA_PX
+            ).counts
+        return total
+
+
+def _labelled_region(example: Example) -> Any:
+    labelled = example.chip.load().ground == LABELLED
+    return mask_outline(labelled, Window(0, 0, *labelled.shape[::-1]))
