@@ -25,8 +25,7 @@ def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.suffix.lower() in suffixes and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
 
 
@@ -49,13 +48,9 @@ def publishing(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) 
     check_output(path, overwrite=overwrite, companions=companions)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(
-            prefix=f".{path.name}.", dir=path.parent, ignore_cleanup_errors=True
-        )
+        scratch = tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent, ignore_cleanup_errors=True)
     except OSError as error:
-        raise OutputError(
-            f"Cannot write in {path.parent}: {error.strerror}. Choose another folder."
-        ) from error
+        raise OutputError(f"Cannot write in {path.parent}: {error.strerror}. Choose another folder.") from error
     with scratch as folder:
         # GDAL gives a Shapefile a lower-case extension whatever it is asked for.
         draft = Path(folder, path.name).with_suffix(path.suffix.lower())

@@ -59,12 +59,8 @@ class Joiner:
 
     def _release(self, above: float) -> list[Piece]:
         first_at: dict[Crossing, int] = {}
-        pairs = {
-            (i, first_at.setdefault(at, i)) for i, piece in enumerate(self._waiting) for at in piece.crossings
-        }
-        objects = [
-            _merge([self._waiting[i] for i in group]) for group in connected_groups(len(self._waiting), pairs)
-        ]
+        pairs = {(i, first_at.setdefault(at, i)) for i, piece in enumerate(self._waiting) for at in piece.crossings}
+        objects = [_merge([self._waiting[i] for i in group]) for group in connected_groups(len(self._waiting), pairs)]
         self._waiting = [piece for piece in objects if piece.outline.bounds[3] >= above]
         return [piece for piece in objects if piece.outline.bounds[3] < above]
 

@@ -17,9 +17,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_in_order(
-    work: Callable[[Job], Result], jobs: Iterable[Job], workers: int
-) -> Generator[Result, None, None]:
+def map_in_order(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> Generator[Result, None, None]:
     """Yield `work(job)` for each job in order, starting only a few ahead so that memory stays flat."""
     pool = ThreadPoolExecutor(workers)
     started: deque[Future[Result]] = deque()

@@ -54,7 +54,7 @@ def metres_per_unit(crs: str, points: Floats) -> Floats:
         return np.full(points.shape, parsed.axis_info[0].unit_conversion_factor)
     step = 1e-5 if parsed.is_geographic else 1.0
     start, *ends = (reproject_points(points + move, crs, WGS84) for move in ((0, 0), (step, 0), (0, step)))
-    return np.column_stack([_EARTH.inv(*start.T.tolist(), *end.T.tolist())[2] for end in ends]) / step
+    return np.column_stack([np.divide(_EARTH.inv(*start.T.tolist(), *end.T.tolist())[2], step) for end in ends])
 
 
 def areas_m2(shapes: Shapes, crs: str) -> Floats:

@@ -83,14 +83,8 @@ def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] |
     indexes = source.bands.indexes
     flags = dataset.mask_flag_enums[indexes[0] - 1]
 
-    if (
-        ColorInterp.alpha in dataset.colorinterp
-        and dataset.colorinterp.index(ColorInterp.alpha) + 1 not in indexes
-    ):
-        valid = (
-            dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, out_shape=(rows, cols), **where)
-            > 0
-        )
+    if ColorInterp.alpha in dataset.colorinterp and dataset.colorinterp.index(ColorInterp.alpha) + 1 not in indexes:
+        valid = dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, out_shape=(rows, cols), **where) > 0
     elif MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
         valid = dataset.read_masks(indexes[0], out_shape=(rows, cols), **where) > 0
     else:

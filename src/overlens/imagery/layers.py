@@ -81,9 +81,7 @@ class Layer:
         needed = (
             Window(left, top, left + cols, top + rows)
             if aligned
-            else Window(*map(math.floor, (xs.min(), ys.min())), *map(math.ceil, (xs.max(), ys.max()))).grown(
-                3
-            )
+            else Window(*map(math.floor, (xs.min(), ys.min())), *map(math.ceil, (xs.max(), ys.max()))).grown(3)
         )
         if (found := self._read_reduced(handles, needed)) is None:
             return None
@@ -103,9 +101,7 @@ class Layer:
             stored = Window(*map(round, (*self._from_reduced @ part[:2], *self._from_reduced @ part[2:])))
             if pasted := self._paste(handles, stored, pixels.dtype):
                 for target, full in zip((pixels, weight), pasted, strict=True):
-                    target[part.within(window)] = cv2.resize(
-                        full, part.shape[::-1], interpolation=cv2.INTER_AREA
-                    )
+                    target[part.within(window)] = cv2.resize(full, part.shape[::-1], interpolation=cv2.INTER_AREA)
         return (pixels, weight) if weight.any() else None
 
     def _paste(self, handles: Handles, window: Window, dtype: Any) -> tuple[Pixels, Pixels] | None:
@@ -128,13 +124,9 @@ def build_layers(mosaic: Mosaic, grid: Grid) -> list[Layer]:
     by_kind: defaultdict[tuple[str | None, str], list[Layer]] = defaultdict(list)
     layers = []
     sizes = mosaic.gsds or [1.0]
-    for _, source in sorted(
-        zip(sizes, mosaic.sources, strict=True), key=lambda pair: round(math.log(pair[0]), 1)
-    ):
+    for _, source in sorted(zip(sizes, mosaic.sources, strict=True), key=lambda pair: round(math.log(pair[0]), 1)):
         if source.overviews:
-            source = source.coarsened(
-                min(_pixels_per_grid_pixel(_grid_to_source(grid, mosaic.crs, source))) * 1.01
-            )
+            source = source.coarsened(min(_pixels_per_grid_pixel(_grid_to_source(grid, mosaic.crs, source))) * 1.01)
         alike = by_kind[source.crs, source.dtype]
         # Trying only recent layers keeps the time linear when no two files line up.
         if not any(layer.adopt(source) for layer in alike[-8:]):

@@ -60,9 +60,7 @@ class Mosaic:
             return None if self.stated_gsd is None else (self.stated_gsd, self.stated_gsd)
         west, south, east, north = self.bounds
         across, down = first.unit_metres((west + east) / 2, (south + north) / 2)
-        if (
-            abs(across / down - 1) < 0.02
-        ):  # Web Mercator is off square by up to 0.7%: not worth resampling for
+        if abs(across / down - 1) < 0.02:  # Web Mercator is off square by up to 0.7%: not worth resampling for
             across = down = math.sqrt(across * down)
         stated = (self.stated_gsd or 0) / math.sqrt(math.prod(first.pixel_metres((across, down))))
         return (across * stated, down * stated) if stated else (across, down)
@@ -97,12 +95,11 @@ class Mosaic:
         return [self.sources[i].name for i in nearest]
 
 
-def open_mosaics(
-    paths: Iterable[str], *, bands: Sequence[int] | None = None, gsd: float | None = None
-) -> list[Mosaic]:
+def open_mosaics(paths: Iterable[str], *, bands: Sequence[int] | None = None, gsd: float | None = None) -> list[Mosaic]:
     """Open files and folders. Georeferenced files that touch or overlap become one mosaic.
 
     Files with the same extent are views of one place, such as two dates, and stay apart.
+    Mosaics with a CRS come first, and those with no georeference last.
     """
     sources = [open_source(path, bands) for path in find_rasters(paths)]
     mapped = [source for source in sources if source.crs]

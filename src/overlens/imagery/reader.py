@@ -92,9 +92,7 @@ def mask_outline(mask: Mask, window: Window) -> Any:
     """Return the true pixels of a window's mask as one shape, in grid coordinates."""
     if mask.all():
         return window.box
-    parts = rasterio.features.shapes(
-        mask.view(np.uint8), mask, transform=Affine.translation(window.left, window.top)
-    )
+    parts = rasterio.features.shapes(mask.view(np.uint8), mask, transform=Affine.translation(window.left, window.top))
     return shapely.union_all([shapely.geometry.shape(part) for part, _ in parts])
 
 
@@ -102,9 +100,7 @@ def cells_touching(mosaic: Mosaic, grid: Grid, side: int) -> list[Window]:
     """Cut the grid into squares, row by row, leaving out those that no file reaches."""
     places: set[tuple[int, int]] = set()
     for bounds in shapely.bounds(apply_affine(mosaic.outlines, ~grid.transform)):
-        left, top, right, bottom = (
-            ((bounds + np.array([0.01, 0.01, -0.01, -0.01])) // side).astype(int).tolist()
-        )
+        left, top, right, bottom = ((bounds + np.array([0.01, 0.01, -0.01, -0.01])) // side).astype(int).tolist()
         places.update((row, col) for row in range(top, bottom + 1) for col in range(left, right + 1))
     cells = (Window(c * side, r * side, (c + 1) * side, (r + 1) * side) for r, c in sorted(places))
     return [cell.clipped(grid.window) for cell in cells]

@@ -120,9 +120,7 @@ def open_dataset(path: str, closing: ExitStack) -> Any:
     except RasterioError as error:
         if "://" not in path and not Path(path).exists():
             raise ImageryError(f"{path} does not exist. Check the path.") from error
-        raise ImageryError(
-            f"{path} cannot be opened as imagery: {error} Give a raster that GDAL reads."
-        ) from error
+        raise ImageryError(f"{path} cannot be opened as imagery: {error} Give a raster that GDAL reads.") from error
     return dataset
 
 

@@ -24,8 +24,6 @@ def areas_of_interest(path: PathLike, mosaics: list[Mosaic]) -> list[Any]:
             near = shapely.segmentize(near, np.min(shapely.length(near)) / 64)
         areas.append(shapely.union_all(shapely.make_valid(reproject(near, vectors.crs, mosaic.crs))) & extent)
     if not shapely.area(areas).any():
-        raise LabelError(
-            f"{path} does not overlap {mosaics[0].name}. Check the area of interest and its CRS."
-        )
+        raise LabelError(f"{path} does not overlap {mosaics[0].name}. Check the area of interest and its CRS.")
     shapely.prepare(areas)
     return areas

@@ -39,6 +39,7 @@ def read_beside(
     notes = []
     for mosaic in mosaics:
         own = [vectors for source in mosaic.sources for vectors in by_stem[Path(source.path).stem]]
+        found: list[Shapes | None]
         if mosaic.placed:
             found = [_by_position(mosaic, vectors) for vectors in own + shared]
         else:
@@ -60,9 +61,7 @@ def read_beside(
         LabelledScene(
             mosaic,
             shapes,
-            place=f"{mosaic.bounds[0]:.6g} {mosaic.bounds[3]:.7g}"
-            if mosaic.placed
-            else mosaic.sources[0].name,
+            place=f"{mosaic.bounds[0]:.6g} {mosaic.bounds[3]:.7g}" if mosaic.placed else mosaic.sources[0].name,
             region=None if whole or declared_empty else labelled_neighbourhoods(mosaic, shapes),
         )
         for mosaic, shapes, declared_empty in paired

@@ -12,7 +12,7 @@ from overlens.labels.beside import read_beside
 from overlens.labels.dataset import Dataset
 from overlens.labels.spacenet import read_spacenet
 from overlens.labels.vectors import VECTOR_SUFFIXES
-from overlens.labels.xbd import read_xbd
+from overlens.labels.xbd import read_xbd, xbd_labels
 
 
 def open_datasets(
@@ -64,6 +64,10 @@ def open_datasets(
     return datasets if aoi is None else _inside(datasets, aoi)
 
 
+def holds_labels(folder: Path) -> bool:
+    return bool(xbd_labels(folder) or label_files(folder))
+
+
 def label_files(folder: Path) -> list[Path]:
     """List a folder's vector files, passing over JSON that is only the imagery's metadata."""
     return [
@@ -76,9 +80,7 @@ def label_files(folder: Path) -> list[Path]:
 _LAYOUTS = "Give rasters with a vector file of building outlines, an xBD folder or a SpaceNet folder."
 
 
-def _places(
-    folder: Path, rasters: list[Path], vectors: list[Path]
-) -> list[tuple[Path, list[Path], list[Path]]]:
+def _places(folder: Path, rasters: list[Path], vectors: list[Path]) -> list[tuple[Path, list[Path], list[Path]]]:
     """Split a folder whose subfolders each have imagery and labels of their own."""
 
     def top(path: Path) -> Path:
@@ -93,8 +95,6 @@ def _places(
 def _inside(datasets: list[Dataset], aoi: PathLike) -> list[Dataset]:
     areas = iter(areas_of_interest(aoi, [scene.mosaic for dataset in datasets for scene in dataset.scenes]))
     return [
-        replace(
-            dataset, scenes=[replace(s, region=next(areas)) for s in dataset.scenes], coverage=f"inside {aoi}"
-        )
+        replace(dataset, scenes=[replace(s, region=next(areas)) for s in dataset.scenes], coverage=f"inside {aoi}")
         for dataset in datasets
     ]

@@ -15,7 +15,7 @@ from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.labels.vectors import read_vectors
 
 # AOI_2_Vegas_img3457 in rounds 1 and 2; the corner's easting and northing in round 4.
-_CHIP = re.compile(r"(AOI_\d+_[A-Za-z]+)_(?:\w*_)?(img\d+)$|(\d{6})_(\d{7})$")
+_CHIP = re.compile(r"(AOI_\d+_[A-Za-z]+)_(?:.*_)?(img\d+)$|(\d{6})_(\d{7})$")
 # Pan-sharpened products, best first. The others are too coarse or have no colour.
 _PRODUCTS = ("RGB-PanSharpen", "PS-RGB", "3band", "Pan-Sharpen", "MUL-PanSharpen", "PS-MS")
 

@@ -45,17 +45,13 @@ def read_vectors(path: Path, layer: str | None = None) -> Vectors:
     if not path.exists():
         raise LabelError(f"{path} does not exist. Check the path.")
     try:
-        wkb, crs, images = (
-            _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_ogr(path, layer)
-        )
+        wkb, crs, images = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_ogr(path, layer)
     except (DataSourceError, DataLayerError, ValueError, KeyError) as error:
         cause = "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0]
         raise LabelError(f"{path} cannot be read as vectors: {cause}. Export it again.") from error
     shapes, kept, faults = repair(shapely.from_wkb(wkb, on_invalid="fix"))
     if len(wkb) and not len(shapes):
-        raise LabelError(
-            f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines."
-        )
+        raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
     # GeoJSON with no crs member is read as WGS84, whatever its numbers are.
     if crs and len(shapes) and parse_crs(crs).is_geographic:
         west, south, east, north = shapely.total_bounds(shapes)
@@ -96,15 +92,9 @@ def _read_ogr(path: Path, layer: str | None) -> tuple[Any, str | None, Any]:
 
 def _only_polygon_layer(path: Path) -> str | None:
     layers = pyogrio.list_layers(path)
-    names = [
-        name
-        for name, kind in layers
-        if kind and ("Polygon" in kind or "Surface" in kind or kind == "Unknown")
-    ]
+    names = [name for name, kind in layers if kind and ("Polygon" in kind or "Surface" in kind or kind == "Unknown")]
     if len(names) > 1:
-        raise LabelError(
-            f"{path} has several layers of polygons: {', '.join(names)}. Choose one with --layer."
-        )
+        raise LabelError(f"{path} has several layers of polygons: {', '.join(names)}. Choose one with --layer.")
     return names[0] if names else None
 
 

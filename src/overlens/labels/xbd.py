@@ -20,29 +20,24 @@ GSD = 0.5
 _MAY_NOT_STAND = ("destroyed", "un-classified")
 
 
+def xbd_labels(folder: Path) -> list[Path]:
+    return [path for path in files_under(folder, {".json"}) if path.stem.endswith("_disaster")]
+
+
 def read_xbd(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
     """Read an xBD folder; None if it is not one."""
-    labels = [path for path in files_under(folder, {".json"}) if path.stem.endswith("_disaster")]
-    if not labels:
+    if not (labels := xbd_labels(folder)):
         return None
-    images = {
-        path.stem: path for path in files_under(folder, RASTER_SUFFIXES) if path.parent.name == "images"
-    }
+    images = {path.stem: path for path in files_under(folder, RASTER_SUFFIXES) if path.parent.name == "images"}
     scenes = []
     faults: Counter[str] = Counter()
     for label in labels:
         if label.stem not in images:
-            raise LabelError(
-                f"{label} has no image of the same name under images/. Add it or remove the label."
-            )
+            raise LabelError(f"{label} has no image of the same name under images/. Add it or remove the label.")
         try:
             features = json.loads(label.read_bytes())["features"]["xy"]
-            outlines = shapely.from_wkt(
-                np.array([f["wkt"] for f in features], dtype=object), on_invalid="fix"
-            )
-            fallen = np.array(
-                [f["properties"].get("subtype") in _MAY_NOT_STAND for f in features], dtype=bool
-            )
+            outlines = shapely.from_wkt(np.array([f["wkt"] for f in features], dtype=object), on_invalid="fix")
+            fallen = np.array([f["properties"].get("subtype") in _MAY_NOT_STAND for f in features], dtype=bool)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise LabelError(f"{label} is not an xBD label file ({error!r}). Get a new copy.") from error
         shapes, kept, found = repair(outlines)

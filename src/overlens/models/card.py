@@ -82,6 +82,4 @@ def parse_card(metadata: dict[str, str], name: str) -> Card:
 
 
 def list_faults(error: ValidationError) -> str:
-    return "; ".join(
-        f"{'.'.join(map(str, fault['loc'])) or 'card'}: {fault['msg']}" for fault in error.errors()
-    )
+    return "; ".join(f"{'.'.join(map(str, fault['loc'])) or 'card'}: {fault['msg']}" for fault in error.errors())

@@ -14,16 +14,18 @@ from overlens.models.card import Card, parse_card
 STARTERS = Path(__file__).parent / "starters"
 
 
+def starter_names() -> list[str]:
+    return sorted(path.stem for path in STARTERS.glob("*.onnx"))
+
+
 def find_model(name: str, task: str = "buildings") -> Path:
     """Return the file for a path, a starter's name, or `starter` for the task's own."""
     if Path(name).is_file():
         return Path(name)
-    starters = {path.stem: path for path in STARTERS.glob("*.onnx")}
-    if starter := starters.get(task if name == "starter" else name):
-        return starter
-    raise ModelError(
-        f"{name} is neither a file nor a starter. Give an .onnx file or one of: {', '.join(starters)}."
-    )
+    starters = ["starter", *starter_names()]
+    if name in starters:
+        return STARTERS / f"{task if name == 'starter' else name}.onnx"
+    raise ModelError(f"{name} is neither a file nor a starter. Give an .onnx file or one of: {', '.join(starters)}.")
 
 
 class Model:
@@ -38,16 +40,14 @@ class Model:
         options.log_severity_level = 4
         try:
             # From bytes, so that a model cannot name other files as its weights.
-            self._session = onnxruntime.InferenceSession(
-                self.path.read_bytes(), options, ["CPUExecutionProvider"]
-            )
+            self._session = onnxruntime.InferenceSession(self.path.read_bytes(), options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise ModelError(f"{name} is not a readable ONNX model: {error} Get a new copy.") from error
         self.card = parse_card(self._session.get_modelmeta().custom_metadata_map, name)
 
     def __call__(self, pixels: Pixels) -> Floats:
         """Map (rows, cols, 3) RGB to (channels, rows, cols) probabilities. Sides are multiples of the stride."""
-        return self.run(normalise(pixels, self.card.mean, self.card.std)[None])[0]
+        return self.run(normalise(pixels, self.card.mean, self.card.std)[None]).squeeze(0)
 
     def run(self, batch: Floats) -> Floats:
         """Run the bare network."""

@@ -1,5 +1,6 @@
 """Match proposed polygons to true ones."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,9 +27,7 @@ def match(truths: Shapes, proposals: Shapes, scores: Floats, min_iou: float = 0.
 
     # Exact overlaps are costly, and the overlap of two bounding boxes rules most pairs out.
     boxes = shapely.bounds(proposals)[proposal], shapely.bounds(truths)[truth]
-    at_most = np.minimum(
-        np.prod(np.minimum(*boxes)[:, 2:] - np.maximum(*boxes)[:, :2], axis=1), np.minimum(*areas)
-    )
+    at_most = np.minimum(np.prod(np.minimum(*boxes)[:, 2:] - np.maximum(*boxes)[:, :2], axis=1), np.minimum(*areas))
     total = areas[0] + areas[1]
     possible = at_most * (1 + 1e-9) >= min_iou * (total - at_most)
     proposal, truth, total = proposal[possible], truth[possible], total[possible]
@@ -68,19 +67,23 @@ class Comparison:
 
 
 def compare(
-    truths: Shapes, proposals: Shapes, scores: Floats, *, region: Any, ignored: Shapes, min_area: float
+    truths: Shapes,
+    proposals: Shapes,
+    scores: Floats,
+    *,
+    region: Any,
+    ignored: Iterable[Any] = (),
+    min_area: float = 0,
 ) -> Comparison:
     """Match inside `region` alone. Slivers do not count, nor do false alarms that lie on `ignored` shapes."""
     truths, proposals = clip(truths, region), clip(proposals, region)
-    truths = truths[shapely.area(truths) >= min_area]
-    large = shapely.area(proposals) >= min_area
+    truths = truths[shapely.area(truths) > min_area]
+    large = shapely.area(proposals) > min_area
     proposals = proposals[large]
     taken = match(truths, proposals, scores[large])
     unmatched = proposals[taken < 0]
-    excused = shapely.STRtree(ignored).query(shapely.point_on_surface(unmatched), "intersects")[0]
-    return Comparison(
-        proposals[taken >= 0], np.delete(unmatched, excused), np.delete(truths, taken[taken >= 0])
-    )
+    excused = shapely.STRtree(list(ignored)).query(shapely.point_on_surface(unmatched), "intersects")[0]
+    return Comparison(proposals[taken >= 0], np.delete(unmatched, excused), np.delete(truths, taken[taken >= 0]))
 
 
 def clip(shapes: Shapes, region: Any) -> Shapes:

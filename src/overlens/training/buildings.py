@@ -61,9 +61,7 @@ def train_buildings(
         ready_by = time.monotonic() + _PREPARING_SHARE * seconds
         examples, all_ready = prepare(datasets, card.scale, Path(folder), ready_by, progress)
         if not any(len(example.chip.objects) for example in examples):
-            raise LabelError(
-                f"{datasets[0].path} has no labelled building on valid imagery. Check the labels."
-            )
+            raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
         if not all_ready:
             log.warning("There was time to prepare only part of the imagery. Raise --minutes to use it all.")
 
@@ -75,16 +73,12 @@ def train_buildings(
         if parent and validation.enough:
             validation(network.eval(), 0)  # training must beat the model it starts from
         budget = Budget(steps, deadline)
-        outcome = _fit(
-            network, card, config, (training, examples), validation, schedule, budget, seed, progress
-        )
+        outcome = _fit(network, card, config, (training, examples), validation, schedule, budget, seed, progress)
 
         network.load_state_dict(validation.weights)
         thresholds = validation.tuned_thresholds(deadline)
         scores = validation.counts.summary(interval=True) if validation.counts else None
-        card = card.model_copy(
-            update={"thresholds": thresholds, "scores": {"validation": scores} if scores else {}}
-        )
+        card = card.model_copy(update={"thresholds": thresholds, "scores": {"validation": scores} if scores else {}})
         difference = export(network, card, path, np.array(examples[0].chip.load().pixels))
     return {
         "steps": outcome.steps,
@@ -104,9 +98,7 @@ def _starting_network(config: Config, parent: Model | None) -> tuple[nn.Module, 
         return build_network(design, len(CHANNELS), pretrained=config.network.pretrained), design
     inherited = parent.card.network
     if any(design[key] != inherited[key] for key in config.network.model_fields_set - {"pretrained"}):
-        raise ModelError(
-            f"{parent.name} is {inherited}, but the config asks for {design}. Drop --from or [network]."
-        )
+        raise ModelError(f"{parent.name} is {inherited}, but the config asks for {design}. Drop --from or [network].")
     network = build_network(inherited, len(CHANNELS), pretrained=False)
     load_weights(network, parent.path)
     return network, inherited
@@ -144,9 +136,7 @@ def _fit(
     return fit(
         network,
         draw=draw,
-        objective=DenseObjective(
-            config.loss.pixel, config.loss.overlap, _CHANNEL_WEIGHTS, settings.label_slack_px
-        ),
+        objective=DenseObjective(config.loss.pixel, config.loss.overlap, _CHANNEL_WEIGHTS, settings.label_slack_px),
         check=check,
         schedule=schedule,
         budget=budget,

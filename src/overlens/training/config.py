@@ -24,12 +24,12 @@ class LossConfig(Strict):
 
 class TrainingConfig(Strict):
     learning_rate: Positive | None = None  # by default lower with --from than without
-    weight_decay: float = Field(0.05, ge=0)
-    batch: int = Field(8, ge=2, le=1024)
-    crop: int = Field(160, ge=64, le=2048, multiple_of=32)
-    colour: float = Field(1, ge=0, le=3)
-    balance: float = Field(0.7, ge=0, le=1)
-    label_slack_px: int = Field(10, ge=0, le=32)
+    weight_decay: float = Field(default=0.05, ge=0)
+    batch: int = Field(default=8, ge=2, le=1024)
+    crop: int = Field(default=160, ge=64, le=2048, multiple_of=32)
+    colour: float = Field(default=1, ge=0, le=3)
+    balance: float = Field(default=0.7, ge=0, le=1)
+    label_slack_px: int = Field(default=10, ge=0, le=32)
     gsd_range: tuple[Positive, Positive] | None = None
 
     @field_validator("gsd_range")
@@ -40,9 +40,7 @@ class TrainingConfig(Strict):
 
 class CardConfig(Strict):
     licence: str | None = None
-    sources: dict[str, str] = Field(
-        default_factory=dict
-    )  # from part of a DATA path to its credit and licence
+    sources: dict[str, str] = Field(default_factory=dict)  # from part of a DATA path to its credit and licence
 
 
 class Config(Strict):

@@ -16,7 +16,7 @@ from overlens.errors import ModelError
 from overlens.models.card import METADATA_KEY, Card
 from overlens.models.runtime import Model, normalise
 
-FIXED_WINDOW = 512
+FIXED_WINDOW = 576  # divides into the 1, 2, 3 and 6 cells of pyramid pooling at any stride up to 32
 _MAX_DISAGREEMENT = 2e-3  # in probability
 # With any of these, a pixel's result depends on the whole input.
 _GLOBAL_OPERATORS = frozenset(
@@ -44,9 +44,7 @@ def fixed_window(network: nn.Module) -> int | None:
         _trace(network, FIXED_WINDOW)
     except (RuntimeError, AssertionError, ValueError) as error:
         cause = str(error).partition("\n")[0]
-        raise ModelError(
-            f"This network cannot be exported at {FIXED_WINDOW} px: {cause} Check [network]."
-        ) from error
+        raise ModelError(f"This network cannot be exported at {FIXED_WINDOW} px: {cause} Check [network].") from error
     return FIXED_WINDOW
 
 
@@ -67,9 +65,7 @@ def export(network: nn.Module, card: Card, path: Path, sample: Pixels) -> float:
         expected = torch.sigmoid(network(torch.from_numpy(normalise(pixels, card.mean, card.std))[None]))
     difference = float(np.abs(Model(str(path))(pixels) - expected[0].numpy()).max())
     if not difference <= _MAX_DISAGREEMENT:
-        raise ModelError(
-            f"The exported model differs from torch by {difference:.3g}. Choose another network."
-        )
+        raise ModelError(f"The exported model differs from torch by {difference:.3g}. Choose another network.")
     return difference
 
 
@@ -83,9 +79,7 @@ def load_weights(network: nn.Module, path: Path) -> None:
     # Missing keys are layers that the network never runs, and batch norm's counters.
     unexpected = network.load_state_dict(stored, strict=False).unexpected_keys
     if unexpected or not stored:
-        raise ModelError(
-            f"The weights in {path} do not fit the network that its card names. Train without --from."
-        )
+        raise ModelError(f"The weights in {path} do not fit the network that its card names. Train without --from.")
 
 
 def _trace(network: nn.Module, window: int | None) -> onnx.ModelProto:
@@ -117,7 +111,5 @@ def _store_kernels_as_float16(graph: onnx.GraphProto) -> None:
     for tensor in graph.initializer:
         if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
             name = tensor.name
-            tensor.CopyFrom(
-                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half")
-            )
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half"))
             graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))

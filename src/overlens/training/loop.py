@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from overlens.errors import ModelError
 from overlens.training.crops import Batch
+from overlens.training.precision import mixed_precision
 
 _WARM_UP = 0.03
 _AVERAGED_SHARE = 0.05  # the kept weights are a moving average over about this share of the steps so far
@@ -64,17 +65,18 @@ def fit(
     Every callback is told the share of the budget spent. `check` is given the averaged network,
     from which it keeps what it wants.
     """
-    network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.train().to(memory_format=torch.channels_last)
     average = copy.deepcopy(network).eval().requires_grad_(False)
-    current, averaged = (
-        [t for t in n.state_dict().values() if t.is_floating_point()] for n in (network, average)
-    )
+    current, averaged = ([t for t in n.state_dict().values() if t.is_floating_point()] for n in (network, average))
     optimiser = _optimiser(network, schedule.weight_decay)
-    half_precision = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # elsewhere it is emulated, slowly
     checks = sorted(schedule.checks)
     step, spent = 0, 0.0
 
-    with _catching_interrupt() as interrupt, ThreadPoolExecutor(1) as loader:
+    with (
+        _catching_interrupt() as interrupt,
+        mixed_precision(network) as forward,
+        ThreadPoolExecutor(1) as loader,
+    ):
         upcoming = loader.submit(draw, spent)
         while spent < 1 and not interrupt.is_set():
             batch, upcoming = upcoming.result(), loader.submit(draw, spent)
@@ -82,9 +84,8 @@ def fit(
             for group in optimiser.param_groups:
                 group["lr"] = schedule.learning_rate * rate
 
-            with torch.autocast("cpu", torch.bfloat16, enabled=half_precision):
-                logits = network(torch.from_numpy(batch.images).contiguous(memory_format=torch.channels_last))
-            loss = objective(logits.float().contiguous(), batch, spent)
+            logits = forward(torch.from_numpy(batch.images).contiguous(memory_format=torch.channels_last))
+            loss = objective(logits.contiguous(), batch, spent)
             if not math.isfinite(loss.item()):
                 raise ModelError("Training diverged. Lower `learning_rate` under [training].")
             torch.autograd.backward(loss)

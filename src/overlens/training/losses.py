@@ -10,9 +10,7 @@ PixelLoss = Literal["cross-entropy", "focal"]
 OverlapLoss = Literal["dice", "jaccard"]
 
 
-def channel_losses(
-    logits: Tensor, targets: Tensor, known: Tensor, pixel: PixelLoss, overlap: OverlapLoss
-) -> Tensor:
+def channel_losses(logits: Tensor, targets: Tensor, known: Tensor, pixel: PixelLoss, overlap: OverlapLoss) -> Tensor:
     """Return each channel's pixel loss plus its overlap loss, over the batch's `known` pixels alone.
 
     `logits` and `targets` are (batch, channels, rows, cols), and `known` is (batch, 1, rows, cols) of 0 and 1.

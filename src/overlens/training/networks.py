@@ -24,9 +24,7 @@ class Lean(nn.Module):
         super().__init__()
         self.encoder = _shallow_encoder(encoder, pretrained)
         fine, middle, coarse = self.encoder.feature_info.channels()
-        self.laterals = nn.ModuleList(
-            [_conv(coarse, 2 * width, 1), _conv(middle, 2 * width, 1), _conv(fine, width, 1)]
-        )
+        self.laterals = nn.ModuleList([_conv(coarse, 2 * width, 1), _conv(middle, 2 * width, 1), _conv(fine, width, 1)])
         self.mixers = nn.ModuleList(
             [_conv(2 * width, 2 * width, 3), _conv(2 * width, width, 3), _conv(width, width, 3)]
         )
@@ -37,13 +35,9 @@ class Lean(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         mixed = None
-        for features, lateral, mixer in zip(
-            self.encoder(image)[::-1], self.laterals, self.mixers, strict=True
-        ):
+        for features, lateral, mixer in zip(self.encoder(image)[::-1], self.laterals, self.mixers, strict=True):
             merged = lateral(features)
-            mixed = mixer(
-                merged if mixed is None else merged + functional.interpolate(mixed, scale_factor=2.0)
-            )
+            mixed = mixer(merged if mixed is None else merged + functional.interpolate(mixed, scale_factor=2.0))
         return functional.pixel_shuffle(self.head(mixed), _STRIDES[0])
 
 
@@ -79,9 +73,7 @@ def _explained(decoder: str, encoder: str) -> Iterator[None]:
             "start from a model with --from, or set `pretrained = false` under [network]."
         ) from error
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise ModelError(
-            f"No {decoder} network can be built on {encoder}: {error} Check [network]."
-        ) from error
+        raise ModelError(f"No {decoder} network can be built on {encoder}: {error} Check [network].") from error
 
 
 def _conv(inputs: int, outputs: int, kernel: int) -> nn.Module:

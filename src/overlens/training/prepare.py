@@ -69,15 +69,12 @@ def prepare(
         for (dataset, scene), grid in zip(scenes, grids, strict=True):
             reader = Reader(scene.mosaic, grid)
             buildings, ignored, region = (
-                apply_affine(shapes, ~grid.transform)
-                for shapes in (scene.buildings, scene.ignored, scene.region)
+                apply_affine(shapes, ~grid.transform) for shapes in (scene.buildings, scene.ignored, scene.region)
             )
             trees = shapely.STRtree(buildings), shapely.STRtree(ignored)
             # Chips of equal size, so that none is a sliver.
             longest = max(grid.window.shape)
-            for window in cells_touching(
-                scene.mosaic, grid, math.ceil(longest / max(1, round(longest / side)))
-            ):
+            for window in cells_touching(scene.mosaic, grid, math.ceil(longest / max(1, round(longest / side)))):
                 if region is None or region.intersects(window.box):
                     yield _Job(dataset, scene, reader, *trees, region, window)
 

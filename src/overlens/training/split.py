@@ -25,9 +25,7 @@ def hold_out(examples: Sequence[Example], max_pixels: float) -> tuple[list[Examp
     for example in scorable:
         by_place[example.place].append(example)
     places = sorted(by_place, key=shuffled)
-    held = (
-        set(places[: max(1, round(_HELD_OUT_SHARE * len(places)))]) if len(places) >= _MIN_PLACES else set()
-    )
+    held = set(places[: max(1, round(_HELD_OUT_SHARE * len(places)))]) if len(places) >= _MIN_PLACES else set()
     training = [example for example in examples if example.place not in held]
 
     scored = [example for place in places if place in held for example in by_place[place]]

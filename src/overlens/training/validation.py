@@ -79,9 +79,7 @@ class Validation:
         pixels, _, ground = example.chip.load()
         window = Window(0, 0, *ground.shape[::-1])
         padded = window.aligned(self._card.stride)
-        pixels = np.pad(
-            pixels, ((0, padded.bottom - window.bottom), (0, padded.right - window.right), (0, 0))
-        )
+        pixels = np.pad(pixels, ((0, padded.bottom - window.bottom), (0, padded.right - window.right), (0, 0)))
         with torch.no_grad():
             logits = network(torch.from_numpy(normalise(pixels, self._card.mean, self._card.std))[None])
         return Prediction(

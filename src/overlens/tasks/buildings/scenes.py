@@ -5,11 +5,11 @@ from typing import Any
 
 import shapely
 
-from overlens.engine.blocks import TILE_RANGE, block_side, plan_blocks
+from overlens.engine.blocks import block_side, plan_blocks
 from overlens.engine.joining import Piece
 from overlens.engine.objects import ObjectTask, SceneRun, find_objects
 from overlens.engine.workers import core_count
-from overlens.errors import OverlensError, require_positive
+from overlens.errors import require_positive
 from overlens.imagery.grid import plan_grid
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
@@ -29,12 +29,10 @@ class Search:
         models: Sequence[str],
         *,
         areas: Sequence[Any] | None,
-        tile: int,
+        tile: int | None,
         workers: int | None,
     ) -> None:
         require_positive(workers=workers)
-        if not TILE_RANGE[0] <= tile <= TILE_RANGE[1]:
-            raise OverlensError(f"--tile is {tile}. Give {TILE_RANGE[0]} to {TILE_RANGE[1]} pixels.")
         self.workers = workers or core_count()
         self.model = Ensemble(models)
         side = block_side(self.model.card, tile)
@@ -51,9 +49,7 @@ class Search:
             shapes, scores = finish(pieces, thresholds)
             # The grid's last row and column can reach past the imagery.
             past = (shapely.bounds(shapes)[:, 2:] > run.grid.size).any(axis=1)
-            shapes[past] = largest_parts(
-                shapely.intersection(shapes[past], shapely.box(0, 0, *run.grid.size))
-            )
+            shapes[past] = largest_parts(shapely.intersection(shapes[past], shapely.box(0, 0, *run.grid.size)))
             return Footprints(shapely.orient_polygons(apply_affine(shapes, run.grid.transform)), scores)
 
         task = ObjectTask("Finding buildings", REACH_PX, lambda p: find_pieces(p, thresholds), on_map)

@@ -12,9 +12,7 @@ _MIN_SEED_PX = 4
 REACH_PX = len(_LEVELS) + _MIN_SEED_PX
 
 
-def separate(
-    probabilities: Floats, valid: Mask, body_threshold: float, seed_threshold: float
-) -> tuple[Ids, Ids]:
+def separate(probabilities: Floats, valid: Mask, body_threshold: float, seed_threshold: float) -> tuple[Ids, Ids]:
     """Grow a seed in the middle of each building outwards until it meets a neighbour or the ground.
 
     Returns the building id of each pixel and, for each id, bounds that hold it: left, top, right, bottom.
@@ -24,8 +22,9 @@ def separate(
     height = body * (1 - edge) * (1 - contact)
     seeds = ((height > seed_threshold) & built).view(np.uint8)
     # A border of zeros gives every pixel four neighbours.
-    _, ids, stats, _ = cv2.connectedComponentsWithStats(np.pad(seeds, 1), connectivity=4)
-    ids_flat, height_flat = ids.ravel(), np.pad(height, 1).ravel()
+    ids, stats = map(np.asarray, cv2.connectedComponentsWithStats(np.pad(seeds, 1), connectivity=4)[1:3])
+    ids_flat: Ids = ids.ravel()
+    height_flat = np.pad(height, 1).ravel()
     dry = np.flatnonzero(np.pad(built, 1))
     ids_flat[dry[stats[ids_flat[dry], cv2.CC_STAT_AREA] < _MIN_SEED_PX]] = 0
     dry = dry[ids_flat[dry] == 0]

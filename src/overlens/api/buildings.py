@@ -1,0 +1,116 @@
+"""`overlens.buildings`."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from overlens.engine.objects import SceneRun
+from overlens.errors import ImageryError, require_positive
+from overlens.files import PathLike, as_list
+from overlens.imagery.describe import assumptions
+from overlens.imagery.ground import crs_name, reproject
+from overlens.imagery.mosaic import Mosaic, open_mosaics
+from overlens.labels.output import Features, VectorOutput
+from overlens.progress import Progress, silent
+from overlens.tasks.buildings.footprints import Footprints
+from overlens.tasks.buildings.scenes import Search
+
+
+def buildings(
+    scenes: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    model: PathLike | Iterable[PathLike] = "starter",
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    aoi: PathLike | None = None,
+    tile: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Find building footprints in files or folders of imagery, write them to `output`, and return a summary.
+
+    `output`'s extension picks the format. Several models form an ensemble. `gsd` states the imagery's
+    pixel size in metres, and `bands` its red, green and blue bands, where the files do not.
+    """
+    started = time.monotonic()
+    require_positive(gsd=gsd)
+    destination = VectorOutput(Path(output), overwrite=overwrite)
+    mosaics = open_mosaics(as_list(scenes), bands=bands, gsd=gsd)
+    crs = _common_crs(mosaics)
+    areas = None
+    if aoi is not None:
+        from overlens.labels.aoi import areas_of_interest  # loads a second GDAL, which can otherwise wait
+
+        areas = areas_of_interest(aoi, mosaics)
+    search = Search(mosaics, as_list(model), areas=areas, tile=tile, workers=workers)
+    area_of = dict(zip(search.runs, areas or (), strict=False))
+
+    def features(batches: Iterator[tuple[SceneRun, Footprints]]) -> Iterator[Features]:
+        for run, found in batches:
+            if area_of:
+                found = found.where(shapely.intersects(area_of[run], shapely.point_on_surface(found.shapes)))
+            if len(found.shapes):
+                yield _as_features(found, run.mosaic, crs)
+        if not any(run.valid_pixels for run in search.runs):
+            where = "" if aoi is None else f" inside {aoi}"
+            raise ImageryError(f"{mosaics[0].name} has no valid pixel{where}. Check its nodata value and its mask.")
+
+    columns = {"score": "float64", "image": "string", "area_m2": "float64", "class": "string"}
+    if not mosaics[0].measurable:
+        del columns["area_m2"]
+    with closing(search.footprints(progress)) as batches:
+        count = destination.write(features(batches), columns, crs)
+
+    card = search.model.card
+    return {
+        "output": str(output),
+        "buildings": count,
+        "crs": crs_name(crs),
+        "models": as_list(model),
+        "licence": card.licence,
+        "files": sum(len(mosaic.sources) for mosaic in mosaics),
+        "scenes": [
+            {
+                "name": run.mosaic.name,
+                "gsd": run.mosaic.gsd,
+                "run_at_gsd": run.grid.gsd,
+                "valid_pixels": run.valid_pixels,
+            }
+            for run in search.runs
+        ],
+        "megapixels": sum(run.valid_pixels for run in search.runs) / 1e6,
+        "seconds": round(time.monotonic() - started, 2),
+        "notes": assumptions(mosaics, card.scale) + _unseen(search.runs),
+    }
+
+
+def _common_crs(mosaics: list[Mosaic]) -> str | None:
+    first, last = mosaics[0], mosaics[-1]
+    if (first.crs is None, first.placed) != (last.crs is None, last.placed):
+        raise ImageryError(
+            f"{first.name} is georeferenced but {last.name} has no CRS, so one layer cannot hold "
+            "the results of both. Run them separately."
+        )
+    return first.crs
+
+
+def _as_features(found: Footprints, mosaic: Mosaic, crs: str | None) -> Features:
+    columns = {
+        "score": np.round(found.scores, 4),
+        "image": mosaic.file_names_at(found.shapes),
+        "area_m2": np.round(mosaic.areas_m2(found.shapes), 2),
+        "class": ["building"] * len(found.shapes),
+    }
+    return Features(reproject(found.shapes, mosaic.crs, crs), columns)
+
+
+def _unseen(runs: list[SceneRun]) -> list[str]:
+    empty = [run.mosaic.name for run in runs if run.blocks and not run.valid_pixels]
+    return [f"{len(empty)} scene(s) have no valid pixel and were not searched, first {empty[0]}."] if empty else []

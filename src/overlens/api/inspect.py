@@ -1,0 +1,74 @@
+"""`overlens.inspect`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from overlens.errors import ImageryError, require_positive
+from overlens.files import PathLike
+from overlens.imagery.describe import assumptions, describe_mosaic
+from overlens.imagery.grid import Scale, plan_grid
+from overlens.imagery.ground import crs_name
+from overlens.imagery.mosaic import Mosaic, open_mosaics
+from overlens.imagery.reader import Reader
+from overlens.labels.layouts import holds_labels, open_datasets
+from overlens.labels.vectors import VECTOR_SUFFIXES, read_vectors
+from overlens.models.runtime import Model, starter_names
+
+
+def inspect(
+    path: PathLike,
+    *,
+    model: PathLike = "starter",
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    layer: str | None = None,
+) -> dict[str, Any]:
+    """Say how a scene, a data set, a vector file or a model is understood. `kind` tells which it is.
+
+    For a scene, this includes what `model` would see of it, or why it would refuse.
+    """
+    require_positive(gsd=gsd)
+    name, file = str(path), Path(path)
+    if file.suffix.lower() == ".onnx" or (name in ("starter", *starter_names()) and not file.exists()):
+        loaded = Model(name)
+        return {"kind": "model", "path": str(loaded.path), **loaded.card.model_dump(mode="json")}
+    if file.is_dir() and holds_labels(file):
+        datasets = open_datasets([name], bands=bands, gsd=gsd, layer=layer)
+        return {"kind": "data set", "data": [dataset.summary() for dataset in datasets]}
+    if file.suffix.lower() in VECTOR_SUFFIXES:
+        return _describe_vectors(file, layer)
+
+    mosaics = open_mosaics([name], bands=bands, gsd=gsd)
+    scale = Model(str(model)).card.scale
+    scenes = [describe_mosaic(mosaic) | _as_seen(mosaic, scale) for mosaic in mosaics]
+    usable = [mosaic for mosaic, scene in zip(mosaics, scenes, strict=True) if "refused" not in scene]
+    return {"kind": "imagery", "scenes": scenes, "notes": assumptions(usable, scale)}
+
+
+def _as_seen(mosaic: Mosaic, scale: Scale) -> dict[str, Any]:
+    try:
+        grid = plan_grid(mosaic, scale)
+    except ImageryError as error:
+        return {"refused": str(error)}
+    with Reader(mosaic, grid) as reader:
+        stretches = {dtype: {"low": s.low.tolist(), "high": s.high.tolist()} for dtype, s in reader.stretches.items()}
+    return {
+        "run_at_gsd": grid.gsd,
+        "run_at_size": list(grid.window.shape[::-1]),
+        "stretch": stretches or None,
+    }
+
+
+def _describe_vectors(path: Path, layer: str | None) -> dict[str, Any]:
+    vectors = read_vectors(path, layer)
+    return {
+        "kind": "vectors",
+        "polygons": len(vectors.shapes),
+        "repaired": vectors.faults["repaired"],
+        "dropped": vectors.faults["dropped"],
+        "crs": crs_name(vectors.crs),
+        "bounds": shapely.total_bounds(vectors.shapes).tolist() if len(vectors.shapes) else None,
+    }

@@ -1,0 +1,175 @@
+"""Each command is a thin shell over the public function of the same name."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import overlens
+from overlens.cli import summaries
+from overlens.cli.options import (
+    Aoi,
+    Bands,
+    Complete,
+    Data,
+    Gsd,
+    Json,
+    Layer,
+    Overwrite,
+    Tile,
+    Workers,
+    band_numbers,
+)
+from overlens.cli.terminal import reporting, show
+
+app = Typer(
+    help=overlens.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # importing rich would double the time that --help takes
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def buildings(
+    scenes: Annotated[list[str], Argument(help="Rasters, or folders of them.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .parquet, .shp or .csv file.")],
+    model: Annotated[list[str] | None, Option(metavar="M", help="A model file. Repeat for an ensemble.")] = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    aoi: Aoi = None,
+    tile: Tile = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Find building footprints."""
+    with reporting() as progress:
+        summary = overlens.buildings(
+            scenes,
+            output,
+            model=model or "starter",
+            gsd=gsd,
+            bands=band_numbers(bands),
+            aoi=aoi,
+            tile=tile,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.buildings, as_json=json)
+
+
+@app.command()
+def train(
+    task: Annotated[str, Argument(help="What to learn: buildings.")],
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
+    minutes: Annotated[float | None, Option(help="The time for the whole command. By default 10.")] = None,
+    steps: Annotated[int | None, Option(help="Train for this many steps, which is reproducible.")] = None,
+    from_model: Annotated[str | None, Option("--from", metavar="M", help="A model to go on from, or: starter.")] = None,
+    config: Annotated[Path | None, Option(metavar="F.toml", help="The network, loss and settings.")] = None,
+    seed: Annotated[int, Option(help="Seeds the weights and the crops.")] = 0,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    layer: Layer = None,
+    aoi: Aoi = None,
+    complete: Complete = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Train a model. Ctrl-C keeps the best one so far."""
+    with reporting() as progress:
+        summary = overlens.train(
+            task,
+            data,
+            output,
+            minutes=minutes,
+            steps=steps,
+            from_model=from_model,
+            config=config,
+            seed=seed,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            layer=layer,
+            aoi=aoi,
+            complete=complete,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.train, as_json=json)
+
+
+@app.command()
+def evaluate(
+    model: Annotated[str, Argument(help="A model file, or: starter.")],
+    data: Data,
+    report: Annotated[Path | None, Option(metavar="F.html", help="Also write a page with pictures.")] = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    layer: Layer = None,
+    aoi: Aoi = None,
+    complete: Complete = False,
+    tile: Tile = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Measure a model on labelled data."""
+    with reporting() as progress:
+        summary = overlens.evaluate(
+            model,
+            data,
+            report=report,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            layer=layer,
+            aoi=aoi,
+            complete=complete,
+            tile=tile,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.evaluate, as_json=json)
+
+
+@app.command()
+def score(
+    challenge: Annotated[str, Argument(help="Whose rules to score by: spacenet.")],
+    truth: Annotated[Path, Argument(help="The challenge's truth file.")],
+    predictions: Annotated[Path, Argument(help="A submission.")],
+    min_area: Annotated[float, Option(metavar="PIXELS", help="Leave out polygons under this area.")] = 20,
+    json: Json = False,
+) -> None:
+    """Score a submission as a challenge's own scorer does."""
+    show(overlens.score(challenge, truth, predictions, min_area=min_area), summaries.score, as_json=json)
+
+
+@app.command()
+def inspect(
+    path: Annotated[str, Argument(help="A scene, a data set, a vector file, a model file, or: starter.")],
+    model: Annotated[str, Option(metavar="M", help="The model whose view of a scene to show.")] = "starter",
+    gsd: Gsd = None,
+    bands: Bands = None,
+    layer: Layer = None,
+    json: Json = False,
+) -> None:
+    """Show how a scene, data set or model is understood."""
+    summary = overlens.inspect(path, model=model, gsd=gsd, bands=band_numbers(bands), layer=layer)
+    show(summary, summaries.inspect, as_json=json)
+
+
+@app.command()
+def demo(
+    scene: Annotated[str | None, Argument(help="Your own imagery, in place of the rendered town.")] = None,
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")] = Path("overlens-demo"),
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Find the buildings in a rendered town, and score them."""
+    with reporting() as progress:
+        summary = overlens.demo(scene, output, overwrite=overwrite, progress=progress)
+    show(summary, summaries.demo, as_json=json)

@@ -1,0 +1,26 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+Data = Annotated[list[str], Argument(help="Rasters beside a vector file, xBD folders or SpaceNet folders.")]
+Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Gsd = Annotated[float | None, Option(metavar="METRES", help="The imagery's pixel size, if it lacks a true one.")]
+Bands = Annotated[str | None, Option(metavar="R,G,B", help="The red, green and blue bands, or one grey band.")]
+Aoi = Annotated[Path | None, Option(metavar="FILE", help="Work only inside this file's polygons.")]
+Layer = Annotated[str | None, Option(metavar="NAME", help="The layer to read, in a file that has several.")]
+Complete = Annotated[bool, Option("--complete", help="Every building in the imagery is labelled.")]
+Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Blocks to run at once. By default, one for each core.")]
+
+
+def band_numbers(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    try:
+        return [int(band) for band in text.replace(",", " ").split()]
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a list of band numbers such as 3,2,1.", param_hint="--bands") from None

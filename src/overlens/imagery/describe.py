@@ -1,0 +1,57 @@
+"""Say how imagery is understood, and what had to be assumed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from overlens.imagery.grid import Scale
+from overlens.imagery.ground import crs_name
+from overlens.imagery.mosaic import Mosaic
+
+
+def describe_mosaic(mosaic: Mosaic) -> dict[str, Any]:
+    first = mosaic.sources[0]
+    return {
+        "name": mosaic.name,
+        "files": len(mosaic.sources),
+        "width": first.width,
+        "height": first.height,
+        "dtype": first.dtype,
+        "band_count": first.band_count,
+        "bands": list(first.bands.indexes),
+        "bands_chosen": first.bands.reason,
+        "georeferenced_by": first.placed_by,
+        "crs": crs_name(mosaic.crs),
+        "bounds": list(mosaic.bounds),
+        "gsd": mosaic.gsd,
+    }
+
+
+def assumptions(mosaics: Sequence[Mosaic], scale: Scale) -> list[str]:
+    """Return one note for each kind of guess, naming the first scene that needed it."""
+    notes: dict[str, str] = {}
+    for mosaic in mosaics:
+        if mosaic.gsd is None:
+            notes.setdefault(
+                "scale",
+                f"{mosaic.name} has no georeference. Results are in pixels, without areas, and it is taken for "
+                f"{scale.assumed:.3g} m a pixel like the model's training images. Give the true size with --gsd.",
+            )
+        elif not mosaic.measurable:
+            notes.setdefault(
+                "unit",
+                f"{mosaic.name} has a world file but no CRS. Results are in its coordinates, without areas, and "
+                f"its pixels are taken for {mosaic.gsd:.3g} m. Give the true size with --gsd.",
+            )
+        elif mosaic.gsd > scale.coarsest * 1.25:
+            notes.setdefault(
+                "coarse",
+                f"{mosaic.name} has {mosaic.gsd:.3g} m pixels, coarser than the {scale.coarsest:.3g} m that "
+                "the model learnt. Expect small buildings to be missed.",
+            )
+        for source in (source for source in mosaic.sources if source.bands.guessed):
+            notes.setdefault(
+                "bands",
+                f"{source.path} does not name its bands. {list(source.bands.indexes)} are taken for red, green "
+                f"and blue, {source.bands.reason}. Choose others with --bands.",
+            )
+    return list(notes.values())

@@ -1,0 +1,122 @@
+"""Write features in any of the vector formats, without holding them in memory."""
+
+import json
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import shapely
+
+from overlens.arrays import Shapes
+from overlens.errors import OutputError
+from overlens.files import check_output, publishing
+from overlens.imagery.ground import parse_crs
+
+_DRIVERS = {
+    ".gpkg": "GPKG",
+    ".geojson": "GeoJSON",
+    ".json": "GeoJSON",
+    ".fgb": "FlatGeobuf",
+    ".parquet": "Parquet",
+    ".geoparquet": "Parquet",
+    ".shp": "ESRI Shapefile",
+    ".csv": "CSV",
+}
+# Old indexes must go with the old file, or GIS programs would look shapes up in them.
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")
+_FORMULA_STARTS = r"^([=+\-@\t\r])"
+_ROW_GROUP = 50_000
+
+
+class Features(NamedTuple):
+    shapes: Shapes  # polygons
+    columns: dict[str, Any]  # a sequence for each column
+
+
+class VectorOutput:
+    """An output file. It is checked at once, and appears only when it is complete."""
+
+    def __init__(self, path: Path, *, overwrite: bool) -> None:
+        if path.suffix.lower() not in _DRIVERS:
+            raise OutputError(f"{path} is in no known format. End its name in one of: {', '.join(_DRIVERS)}.")
+        self._path = path
+        self._overwrite = overwrite
+        self._driver = _DRIVERS[path.suffix.lower()]
+        self._companions = [path.with_suffix(s) for s in _SHAPEFILE_PARTS if self._driver == "ESRI Shapefile"]
+        check_output(path, overwrite=overwrite, companions=self._companions)
+
+    def write(self, batches: Iterable[Features], columns: dict[str, str], crs: str | None) -> int:
+        """Stream batches to a journal, convert it, and return the count. `columns` gives Arrow type names."""
+        import pyarrow
+        from pyogrio.errors import DataLayerError, DataSourceError
+
+        schema = pyarrow.schema([*columns.items(), ("geometry", "binary")])
+        count = 0
+        with publishing(self._path, overwrite=self._overwrite, companions=self._companions) as draft:
+            journal = str(draft.with_suffix(".journal"))
+            try:
+                with pyarrow.OSFile(journal, "wb") as file, pyarrow.ipc.new_stream(file, schema) as writer:
+                    for shapes, values in batches:
+                        if len(shapes):
+                            data = {name: values[name] for name in columns} | {"geometry": shapely.to_wkb(shapes)}
+                            writer.write_batch(self._as_text_where_needed(pyarrow.record_batch(data, schema=schema)))
+                            count += len(shapes)
+                with pyarrow.OSFile(journal) as file, pyarrow.ipc.open_stream(file) as reader:
+                    if self._driver == "Parquet":
+                        _write_geoparquet(reader, draft, crs)
+                    else:
+                        _write_with_gdal(reader, draft, crs, self._driver)
+            except (OSError, DataSourceError, DataLayerError) as error:
+                raise OutputError(f"{self._path} cannot be written: {error}. Check the disk and the name.") from error
+        return count
+
+    def _as_text_where_needed(self, batch: Any) -> Any:
+        """A spreadsheet runs a CSV cell that starts like a formula. An apostrophe keeps it text."""
+        if self._driver != "CSV":
+            return batch
+        from pyarrow.compute import replace_substring_regex
+
+        for i, field in enumerate(batch.schema):
+            if field.type == "string":
+                batch = batch.set_column(i, field, replace_substring_regex(batch[i], _FORMULA_STARTS, r"'\1"))
+        return batch
+
+
+def _write_with_gdal(reader: Any, path: Path, crs: str | None, driver: str) -> None:
+    import pyogrio
+
+    options = {
+        # RFC 7946 is in WGS84. Its usual seven decimals could round a narrow polygon into an invalid one.
+        "GeoJSON": {"RFC7946": "YES", "COORDINATE_PRECISION": "9"} if crs else {},
+        "CSV": {"GEOMETRY": "AS_WKT"},
+    }
+    if driver == "GeoJSON" and crs and parse_crs(crs).is_engineering:
+        raise OutputError("The scene is on a local grid, which GeoJSON's WGS84 cannot hold. Write a .gpkg.")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        pyogrio.write_arrow(
+            reader,
+            path,
+            driver=driver,
+            geometry_name="geometry",
+            geometry_type="Polygon",
+            crs=crs,
+            layer_options=options.get(driver),
+        )
+
+
+def _write_geoparquet(reader: Any, path: Path, crs: str | None) -> None:
+    import pyarrow.parquet
+
+    column = {"encoding": "WKB", "geometry_types": ["Polygon"], "crs": crs and parse_crs(crs).to_json_dict()}
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    with pyarrow.parquet.ParquetWriter(path, reader.schema.with_metadata({"geo": json.dumps(geo)})) as writer:
+        group, rows = [], 0
+        for batch in reader:
+            group.append(batch)
+            rows += len(batch)
+            if rows >= _ROW_GROUP:
+                writer.write_table(pyarrow.Table.from_batches(group))
+                group, rows = [], 0
+        writer.write_table(pyarrow.Table.from_batches(group, reader.schema))

@@ -1,0 +1,118 @@
+"""The SpaceNet building challenges' F1, as solaris computes it."""
+
+import csv
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Shapes
+from overlens.errors import LabelError
+from overlens.scoring.counts import Counts
+from overlens.scoring.matching import count_matches, match
+
+MIN_AREA_PX = 20
+_COLLECT = re.compile(r"Atlanta_nadir(\d+)_catid_")
+_MAX_FIELD = 2**28  # characters; csv's own limit is less than a long outline
+
+
+class _Rows(NamedTuple):
+    shapes: Shapes
+    confidences: Floats
+    by_image: dict[str, list[int]]
+
+
+def score_spacenet(truth: Path, proposals: Path, min_area: float = MIN_AREA_PX) -> dict[str, Any]:
+    """Score two challenge CSV files. `score` is the mean F1 of the cities, or of the look-angle bins."""
+    true, proposed = _read(truth, ranked=False), _read(proposals, ranked=True)
+    # The official rules: areas are taken before any repair, and only proposals are repaired.
+    true_kept, proposed_kept = shapely.area(true.shapes) >= min_area, shapely.area(proposed.shapes) > min_area
+    true.shapes[~shapely.is_valid(true.shapes)] = None
+    broken = ~shapely.is_valid(proposed.shapes)
+    proposed.shapes[broken] = shapely.buffer(proposed.shapes[broken], 0)
+
+    images: dict[str, Counts] = {}
+    groups: defaultdict[str, Counts] = defaultdict(Counts)
+    for image in sorted(true.by_image.keys() | proposed.by_image.keys()):
+        truths = [i for i in true.by_image.get(image, ()) if true_kept[i]]
+        offers = [i for i in proposed.by_image.get(image, ()) if proposed_kept[i]]
+        taken = match(true.shapes[truths], proposed.shapes[offers], proposed.confidences[offers])
+        images[image] = count_matches(taken, len(truths))
+        groups[group_of(image)] += images[image]
+    if not true.by_image:
+        raise LabelError(f"{truth} lists no images. Give the challenge's truth file first.")
+    return {
+        "score": sum(counts.f1 for counts in groups.values()) / len(groups),
+        **sum(groups.values(), Counts()).summary(),
+        "groups": {name: counts.summary() for name, counts in sorted(groups.items())},
+        "images": {name: counts.summary() for name, counts in images.items()},
+    }
+
+
+def group_of(image: str) -> str:
+    """Return an image's look-angle bin in SpaceNet 4, and otherwise its city.
+
+    >>> group_of("Atlanta_nadir27_catid_1030010003472200_743501_3728739"), group_of("AOI_2_Vegas_img3457")
+    ('Off-Nadir', 'AOI_2_Vegas')
+    """
+    if collect := _COLLECT.search(image):
+        angle = int(collect[1])
+        return "Nadir" if angle <= 25 else "Off-Nadir" if angle <= 40 else "Very-Off-Nadir"
+    return image.rpartition("_")[0] or "all"
+
+
+def _read(path: Path, *, ranked: bool) -> _Rows:
+    lines, (images, outlines, *ranks) = _read_columns(path, ["ImageId", "PolygonWKT_Pix", *["Confidence"] * ranked])
+    with np.errstate(invalid="ignore"):
+        shapes = shapely.from_wkt(np.array(outlines, dtype=object), on_invalid="ignore")
+        unreadable = ~np.isfinite(shapely.area(shapes))
+    confidences = np.array([_number(text) for text in ranks[0]]) if ranked else np.ones(len(shapes))
+    confidences[shapely.is_empty(shapes)] = 0
+    for bad, texts, kind in (
+        (unreadable, outlines, "a polygon in WKT, in quotes"),
+        (np.isnan(confidences), ranks[0] if ranked else [], "a number for Confidence"),
+        (np.array([not image for image in images], dtype=bool), images, "an ImageId"),
+    ):
+        if bad.any():
+            i = int(bad.argmax())
+            raise LabelError(f"{path}, line {lines[i]}: found {texts[i][:60]!r}. Give {kind}.")
+    by_image = defaultdict(list)
+    for i, image in enumerate(images):
+        by_image[image].append(i)
+    return _Rows(shapes, confidences, by_image)
+
+
+def _read_columns(path: Path, names: list[str]) -> tuple[list[int], list[list[str]]]:
+    """Return the line numbers of the rows, and the named columns. Spreadsheets' own habits are allowed for."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except (OSError, UnicodeError) as error:
+        raise LabelError(f"{path} cannot be read: {error}. Give a CSV file in UTF-8.") from error
+    start = next((i for i, line in enumerate(lines) if "imageid" in line.lower()), 0)
+    delimiter = max(",;\t|", key=lines[start].count)
+    csv.field_size_limit(_MAX_FIELD)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    header = [name.strip().lower() for name in next(reader, [])]
+    if unclear := [name for name in names if header.count(name.lower()) != 1]:
+        raise LabelError(
+            f"{path} needs exactly one column named {unclear[0]}. Its header must have: {', '.join(names)}."
+        )
+
+    rows = {}
+    for row in (row for row in reader if any(map(str.strip, row))):
+        line = start + reader.line_num
+        if any(map(str.strip, row[len(header) :])):
+            raise LabelError(f"{path}, line {line} has more fields than the header. Put each polygon in quotes.")
+        rows[line] = row
+    places = [header.index(name.lower()) for name in names]
+    return list(rows), [[row[i].strip() if i < len(row) else "" for row in rows.values()] for i in places]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return np.nan

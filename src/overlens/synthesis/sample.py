@@ -1,0 +1,41 @@
+"""Save a rendered town as a georeferenced scene with its true footprints."""
+
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from affine import Affine
+
+from overlens.files import publishing
+from overlens.imagery.ground import apply_affine
+from overlens.labels.output import Features, VectorOutput
+from overlens.synthesis.render import render_town
+from overlens.synthesis.town import plan_town
+
+# In the open Atlantic, so that nobody takes it for a real place.
+CRS, CORNER = "EPSG:32625", (500_000, 3_500_000)
+
+
+def write_town(
+    scene: Path, truth: Path, *, side: float = 400, gsd: float = 0.4, seed: int = 0, overwrite: bool = False
+) -> None:
+    """Render a town `side` metres across to the GeoTIFF `scene`, and its footprints to `truth`."""
+    labels = VectorOutput(truth, overwrite=overwrite)
+    rng = np.random.default_rng(seed)
+    town = plan_town(side, rng)
+    to_map = Affine(1, 0, CORNER[0], 0, -1, CORNER[1])
+    with publishing(scene, overwrite=overwrite) as draft:
+        pixels = render_town(town, gsd, rng)
+        profile = {
+            "width": len(pixels),
+            "height": len(pixels),
+            "count": 3,
+            "dtype": "uint8",
+            "compress": "deflate",
+        }
+        transform = to_map @ Affine.scale(side / len(pixels))
+        with rasterio.open(draft, "w", "GTiff", crs=CRS, transform=transform, tiled=True, **profile) as file:
+            file.write(pixels.transpose(2, 0, 1))
+            file.update_tags(TIFFTAG_IMAGEDESCRIPTION="Rendered by overlens; not a real place")
+    footprints = apply_affine(np.array([building.footprint for building in town.buildings]), to_map)
+    labels.write([Features(footprints, {"class": ["building"] * len(footprints)})], {"class": "string"}, CRS)

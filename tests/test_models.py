@@ -1,0 +1,33 @@
+import pytest
+from support import CARD, write_brightness_model
+
+import overlens
+from overlens.errors import ModelError
+from overlens.models.runtime import STARTERS, Model
+
+
+@pytest.mark.parametrize("field", CARD)
+def test_a_missing_card_field_is_an_error(tmp_path, field):
+    with pytest.raises(ModelError, match=f"{field}: Field required"):
+        Model(str(write_brightness_model(tmp_path / "m.onnx", **{field: ...})))
+
+
+def test_a_later_format_asks_for_an_upgrade(tmp_path):
+    with pytest.raises(ModelError, match="Upgrade overlens"):
+        Model(str(write_brightness_model(tmp_path / "m.onnx", format=2)))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [(__file__, "not a readable ONNX"), ("bildings", "one of: starter, buildings")]
+)
+def test_other_things_are_not_models(name, message):
+    with pytest.raises(ModelError, match=message):
+        Model(name)
+
+
+def test_the_starter_is_small_and_names_its_data_and_terms():
+    card = overlens.inspect("starter")
+    assert "non-commercial" in card["licence"]
+    assert all(data["licence"] != "not stated" for data in card["training_data"])
+    assert (card["gsd"]["finest"], card["gsd"]["coarsest"]) == (0.3, 0.6)
+    assert sum(path.stat().st_size for path in STARTERS.iterdir()) < 30e6
