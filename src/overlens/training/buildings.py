@@ -32,7 +32,7 @@ from overlens.training.validation import Validation
 log = logging.getLogger(__name__)
 
 _CHANNEL_WEIGHTS = (1.0, 0.5, 0.25)
-_LEARNING_RATE, _FINE_TUNING_RATE = 3e-3, 1e-3
+_LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 7e-4
 _PREPARING_SHARE = 0.3  # of the time, at most
 _VALIDATION_PX = {"per step": 10_000, "per second": 50_000, "most": 24_000_000}
 

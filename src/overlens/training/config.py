@@ -27,7 +27,7 @@ class TrainingConfig(Strict):
     weight_decay: float = Field(default=0.05, ge=0)
     batch: int = Field(default=8, ge=2, le=1024)
     crop: int = Field(default=160, ge=64, le=2048, multiple_of=32)
-    colour: float = Field(default=1, ge=0, le=3)
+    colour: float = Field(default=0.6, ge=0, le=3)
     balance: float = Field(default=0.7, ge=0, le=1)
     label_slack_px: int = Field(default=10, ge=0, le=32)
     gsd_range: tuple[Positive, Positive] | None = None

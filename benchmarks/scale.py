@@ -1,0 +1,73 @@
+"""Time and memory on Namie repeated to many times its size, against the bare network's rate."""
+
+import json
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import numpy as np
+import rasterio
+from measure import OVERLENS, arguments, timed
+
+from overlens.engine.workers import core_count
+from overlens.models.runtime import Model
+
+
+def repeated(scene: Path, across: int, down: int, path: Path) -> float:
+    """Write a VRT of the scene and its mask, repeated, and return its megapixels."""
+    with rasterio.open(scene) as file:
+        width, height, crs, transform = file.width, file.height, file.crs.to_wkt(), file.transform
+
+    def band(number: object, attributes: str = "") -> str:
+        size = f'xSize="{width}" ySize="{height}"'
+        copies = "".join(
+            f"<SimpleSource><SourceFilename>{escape(str(scene.resolve()))}</SourceFilename>"
+            f'<SourceBand>{number}</SourceBand><SrcRect xOff="0" yOff="0" {size}/>'
+            f'<DstRect xOff="{col * width}" yOff="{row * height}" {size}/></SimpleSource>'
+            for row, col in np.ndindex(down, across)
+        )
+        return f'<VRTRasterBand dataType="Byte" {attributes}>{copies}</VRTRasterBand>'
+
+    bands = "".join(band(number, f'band="{number}"') for number in (1, 2, 3))
+    path.write_text(
+        f'<VRTDataset rasterXSize="{across * width}" rasterYSize="{down * height}"><SRS>{escape(crs)}</SRS>'
+        f"<GeoTransform>{','.join(map(str, transform.to_gdal()))}</GeoTransform>"
+        f"{bands}<MaskBand>{band('mask,1')}</MaskBand></VRTDataset>"
+    )
+    return across * down * width * height / 1e6
+
+
+def bare_rate(side: int) -> float:
+    """Return the megapixels a second of the network alone, with one call running on each core."""
+    model, batch = Model("starter"), np.random.default_rng(0).standard_normal((1, 3, side, side), dtype=np.float32)
+    calls = core_count() * round(30e6 / side**2)
+    with ThreadPoolExecutor(core_count()) as pool:
+        list(pool.map(model.run, [batch] * 2 * core_count()))
+        started = time.perf_counter()
+        for _ in pool.map(lambda _: model.run(batch).shape, range(calls)):
+            pass
+    return calls * side**2 / 1e6 / (time.perf_counter() - started)
+
+
+def main() -> None:
+    namie = arguments(__doc__).parse_args().data / "scenes" / "namie.tif"
+    rates = {}
+    with tempfile.TemporaryDirectory() as name:
+        scene, output = Path(name, "large.vrt"), Path(name, "out.gpkg")
+        for across, down in ((2, 1), (2, 2), (3, 6)):
+            megapixels = repeated(namie, across, down, scene)
+            run = timed(OVERLENS, "buildings", scene, "-o", output, "--overwrite", "--json")
+            summary = json.loads(run.stdout)
+            rates[megapixels] = summary["megapixels"] / run.seconds
+            print(f"{megapixels:,.0f} MP: {run}, {summary['buildings']:,} buildings")
+    # Last, because a child's peak memory starts from that of this process.
+    bare = {side: bare_rate(side) for side in (512, 1024)}
+    print("Bare network:", ", ".join(f"{rate:.1f} MP/s at {side} px" for side, rate in bare.items()))
+    for megapixels, rate in rates.items():
+        print(f"{megapixels:,.0f} MP: {rate:.1f} valid MP/s, {rate / max(bare.values()):.0%} of the best bare rate")
+
+
+if __name__ == "__main__":
+    main()
