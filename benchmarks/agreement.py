@@ -27,7 +27,9 @@ def savings(scene: Path, folder: Path) -> Iterator[tuple[str, Path]]:
 
     def save(name: str, pixels: Any, transform: Affine = transform, valid: Any = None, **options: Any) -> Path:
         shape = dict(zip(("count", "height", "width"), pixels.shape, strict=True))
-        with rasterio.open(folder / name, "w", dtype=pixels.dtype, crs=crs, transform=transform, **shape, **options) as file:
+        with rasterio.open(
+            folder / name, "w", dtype=pixels.dtype, crs=crs, transform=transform, **shape, **options
+        ) as file:
             file.write(pixels)
             if valid is not None:
                 file.write_mask(valid)
@@ -40,7 +42,10 @@ def savings(scene: Path, folder: Path) -> Iterator[tuple[str, Path]]:
     yield "16-bit", save("copy.tif", (rgb.astype(np.uint16) * 7 + 100) * (mask > 0), nodata=0)
     yield "float", save("copy.tif", np.where(mask, rgb / np.float32(255), np.float32("nan")), nodata=np.nan)
     for name, target in (("UTM", "EPSG:32654"), ("degrees", "EPSG:4326")):
-        with rasterio.open(folder / "rgba.tif") as file, WarpedVRT(file, crs=target, resampling=Resampling.bilinear) as warped:
+        with (
+            rasterio.open(folder / "rgba.tif") as file,
+            WarpedVRT(file, crs=target, resampling=Resampling.bilinear) as warped,
+        ):
             rasterio.shutil.copy(warped, folder / "copy.tif", driver="GTiff", tiled=True)
         yield name, folder / "copy.tif"
 
@@ -66,7 +71,9 @@ def main() -> None:
         for saving, scene in savings(namie, Path(name)):
             found = footprints(scene)
             plain = found if plain is None else plain
-            print(f"{saving}: {agreement(original, found, 0.5)} with the COG, {agreement(plain, found, 0.5)} with the striped copy")
+            print(
+                f"{saving}: {agreement(original, found, 0.5)} with the COG, {agreement(plain, found, 0.5)} with the striped copy"
+            )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,9 @@ def write(path: Path, corners: Floats, last_column: str, values: Floats) -> Path
 
 
 def main() -> None:
-    solaris = peer("solaris", "geopandas==0.12.2 fiona<1.10 pandas<2 numpy<2 shapely==2.0.7 tqdm", "--no-deps solaris==0.4.0")
+    solaris = peer(
+        "solaris", "geopandas==0.12.2 fiona<1.10 pandas<2 numpy<2 shapely==2.0.7 tqdm", "--no-deps solaris==0.4.0"
+    )
     rng = np.random.default_rng(COUNT)
     centres = 40.0 * np.column_stack(np.divmod(np.arange(COUNT), 142))[:, None]
     angles = np.linspace(0, 2 * np.pi, 8, endpoint=False) + rng.uniform(0, 1, (COUNT, 1))

@@ -166,7 +166,7 @@ def _warp(image: Pixels, to_image: Affine, window: Window) -> Pixels:
 def _unweight(pixels: Pixels, weight: Pixels) -> tuple[Pixels, Mask]:
     """Restore the brightness of pixels that were averaged with missing ones."""
     valid = weight >= 60  # under a quarter, so that four files meeting in one pixel leave no hole
-    partial = np.nonzero(cv2.inRange(weight, np.array(1), np.array(254)))
+    partial = np.divmod(np.flatnonzero((weight > 0) & (weight < 255)), weight.shape[1])
     restored = pixels[partial] * (255 * valid[partial].astype(np.float32) / weight[partial])[:, None]
     pixels[partial] = restored.round().clip(0, 255) if pixels.dtype == np.uint8 else restored
     return pixels, valid

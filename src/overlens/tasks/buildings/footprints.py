@@ -9,7 +9,6 @@ import shapely
 from overlens.arrays import Floats, Shapes
 from overlens.engine.blocks import Prediction
 from overlens.engine.joining import Piece, find_crossings
-from overlens.imagery.grid import Window
 from overlens.models.card import Thresholds
 from overlens.tasks.buildings.outlines import smooth, trace
 from overlens.tasks.buildings.watershed import separate
@@ -34,19 +33,24 @@ def join_footprints(parts: Sequence[Footprints]) -> Footprints:
 def find_pieces(prediction: Prediction, thresholds: Thresholds) -> list[Piece]:
     """Return the buildings in a block's core. Those that run out of it have crossings."""
     window, core = prediction.window, prediction.core
-    ids, bounds = separate(prediction.probabilities, prediction.valid, thresholds.body, thresholds.seed)
+    ids = separate(prediction.probabilities, prediction.valid, thresholds.body, thresholds.seed)
     crossings = find_crossings(ids, window, core)
 
-    core_ids, body = ids[core.within(window)], prediction.probabilities[0][core.within(window)]
-    built = core_ids > 0
-    pixels = np.bincount(core_ids[built])
-    totals = np.bincount(core_ids[built], weights=body[built])
-    bounds = bounds + (window.left, window.top) * 2
+    ids, body = ids[core.within(window)], prediction.probabilities[0][core.within(window)]
+    rows, cols = np.divmod(np.flatnonzero(ids > 0), ids.shape[1])
+    order = np.argsort(ids[rows, cols], kind="stable")
+    rows, cols = rows[order], cols[order]
+    numbers, starts, sizes = np.unique(ids[rows, cols], return_index=True, return_counts=True)
+    scores = np.add.reduceat(body[rows, cols], starts, dtype=float) / sizes
+    bounds = np.column_stack([end.reduceat(axis, starts) for end in (np.minimum, np.maximum) for axis in (cols, rows)])
+
     pieces = []
-    for i in np.flatnonzero(pixels).tolist():
-        box = Window(*bounds[i].tolist()).clipped(core)
-        outline = trace(core_ids[box.within(core)] == i, box.left, box.top)
-        pieces.append(Piece(outline, totals[i] / pixels[i], frozenset(crossings.get(i, ()))))
+    for number, score, (left, top, right, bottom) in zip(
+        numbers.tolist(), scores.tolist(), bounds.tolist(), strict=True
+    ):
+        if number in crossings or score >= thresholds.score:  # the rest would be traced only to be dropped
+            outline = trace(ids[top : bottom + 1, left : right + 1] == number, core.left + left, core.top + top)
+            pieces.append(Piece(outline, score, frozenset(crossings.get(number, ()))))
     return pieces
 
 

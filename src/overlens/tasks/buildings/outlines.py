@@ -33,27 +33,52 @@ def smooth(staircases: Shapes) -> Shapes:
     """Replace outlines along pixel sides by valid polygons with few vertices. Courtyards stay, pinholes go."""
     if not len(staircases):
         return staircases
-    # One starting vertex for a shape, whichever blocks it was joined from.
-    polygons = shapely.segmentize(shapely.normalize(largest_parts(staircases)), 1)
-    rings, polygon_of = shapely.get_rings(polygons, return_index=True)
+    # Normalising gives a shape one order of points, whichever blocks it was joined from.
+    rings, polygon_of = shapely.get_rings(shapely.normalize(largest_parts(staircases)), return_index=True)
     is_shell = np.diff(polygon_of, prepend=-1) > 0
     kept = is_shell | (shapely.area(shapely.polygons(rings)) >= _MIN_COURTYARD_PX)
 
-    # The middles of the pixels' sides follow a slanted wall far more closely than their corners do.
-    corners, ring_of = shapely.get_coordinates(rings[kept], return_index=True)
-    same_ring = ring_of[1:] == ring_of[:-1]
-    middles = (corners[1:] + corners[:-1]).round()[same_ring] / 2
-    ring_of = ring_of[1:][same_ring]
-    # Each point carries its number as a height, which tells which ones the simplification keeps.
-    numbered = shapely.linearrings(np.column_stack([middles, np.arange(len(middles))]), indices=ring_of)
-    simple = shapely.simplify(shapely.polygons(numbered, indices=polygon_of[kept]), _TOLERANCE_PX)
-    vertices = np.unique(shapely.get_coordinates(simple, include_z=True)[:, 2]).astype(int)
+    def as_polygons(points: Floats, ring_of: Ids) -> Shapes:
+        closed = shapely.linearrings(points.real, points.imag, indices=ring_of)
+        return np.asarray(shapely.polygons(closed, indices=polygon_of[kept]))
 
-    fitted = shapely.linearrings(_fit_walls(middles, ring_of, vertices), indices=ring_of[vertices])
-    polygons = shapely.polygons(fitted, indices=polygon_of[kept])
-    broken = ~shapely.is_valid(polygons)
-    polygons[broken] = largest_parts(shapely.make_valid(shapely.force_2d(simple[broken]), method="structure"))
-    return np.asarray(polygons)
+    points, ring_of = _side_middles(rings[kept])
+    vertices = _choose_vertices(points, ring_of)
+    polygons = as_polygons(_fit_walls(points, ring_of, vertices), ring_of[vertices])
+    if (broken := ~shapely.is_valid(polygons)).any():  # where walls are a pixel apart, fitted ones can cross
+        cautious = shapely.simplify(as_polygons(points, ring_of)[broken], _TOLERANCE_PX, preserve_topology=True)
+        polygons[broken] = largest_parts(shapely.make_valid(cautious, method="structure"))
+    return polygons
+
+
+def _side_middles(rings: Shapes) -> tuple[Floats, Ids]:
+    """Return the middle of each pixel side, as x + iy, and its ring. They follow a slanted wall closely.
+
+    Each ring starts at the point furthest from its centre, which is a corner of the building.
+    """
+    corners, ring_of = shapely.get_coordinates(shapely.segmentize(rings, 1), return_index=True)
+    same_ring = ring_of[1:] == ring_of[:-1]
+    x, y = (corners[1:] + corners[:-1]).round()[same_ring].T / 2
+    points, ring_of = x + 1j * y, ring_of[1:][same_ring]
+
+    lengths = np.bincount(ring_of)
+    starts = np.cumsum(lengths) - lengths
+    distance = np.abs(points - _means(points, ring_of)[ring_of])
+    furthest = np.flatnonzero(distance == np.maximum.reduceat(distance, starts)[ring_of])
+    turn = furthest[np.searchsorted(furthest, starts)] - starts
+    along = np.arange(len(points)) - starts[ring_of]
+    return points[starts[ring_of] + (along + turn[ring_of]) % lengths[ring_of]], ring_of
+
+
+def _choose_vertices(points: Floats, ring_of: Ids) -> Ids:
+    """Return the positions of the points that Douglas-Peucker keeps: at least three a ring, its first among them."""
+    # Each point carries its position as a height, which the simplification leaves alone.
+    rings = shapely.linearrings(points.real, points.imag, np.arange(len(points)), indices=ring_of)
+    closed, line_of = shapely.get_coordinates(rings, include_z=True, return_index=True)
+    lines = shapely.linestrings(closed, indices=line_of)
+    simple = shapely.simplify(lines, _TOLERANCE_PX, preserve_topology=False)
+    simple = np.where(shapely.get_num_coordinates(simple) > 3, simple, lines)
+    return np.union1d(shapely.get_coordinates(simple, include_z=True)[:, 2].astype(int), _firsts(ring_of))
 
 
 def _fit_walls(points: Floats, ring_of: Ids, vertices: Ids) -> Floats:
@@ -61,34 +86,36 @@ def _fit_walls(points: Floats, ring_of: Ids, vertices: Ids) -> Floats:
 
     Simplifying alone joins points of the outline, which cuts corners and shrinks every building.
     """
-    first = np.searchsorted(ring_of[vertices], ring_of[vertices], "left")
-    last = np.searchsorted(ring_of[vertices], ring_of[vertices], "right") - 1
-    own = np.arange(len(vertices))
-    previous, following = np.where(own == first, last, own - 1), np.where(own == last, first, own + 1)
-    # Points ahead of a ring's first vertex belong to its last wall.
-    wall_of = np.searchsorted(vertices, np.arange(len(points)), "right") - 1
-    ring_first = np.searchsorted(ring_of[vertices], ring_of)
-    wall_of = np.where(wall_of < ring_first, last[ring_first], wall_of)
+    own, firsts = np.arange(len(vertices)), _firsts(ring_of[vertices])
+    following = own + 1
+    following[np.append(firsts[1:], len(own)) - 1] = firsts
+    previous = np.argsort(following)
 
-    # As complex numbers, a wall's points from its first vertex. Its last vertex counts too.
-    z = points @ (1, 1j)
-    offsets, walls = np.concatenate([z, z[vertices][following]]), np.concatenate([wall_of, own])
-    offsets -= z[vertices][walls]
+    # Wall i runs from vertex i to the following one, and both count among its points.
+    corners = points[vertices]
+    wall_of = np.concatenate([np.repeat(own, np.diff(vertices, append=len(points))), own])
+    offsets = np.concatenate([points, corners[following]]) - corners[wall_of]
+    centres = _means(offsets, wall_of)
+    normals = 1j * np.exp(0.5j * np.angle(_means(offsets**2, wall_of) - centres**2))
 
-    def mean(values: Floats) -> Floats:
-        return np.asarray((np.bincount(walls, values.real) + 1j * np.bincount(walls, values.imag)) / np.bincount(walls))
-
-    centres = mean(offsets)
-    normals = 1j * np.exp(0.5j * np.angle(mean(offsets**2) - centres**2))
-    centres += z[vertices]
-
-    matrices, pulls = _STAY * np.eye(2), np.zeros((len(vertices), 2))
+    matrices, pulls = _STAY * np.eye(2), np.zeros((len(own), 2))
     for wall in (previous, own):
         normal = np.column_stack([normals[wall].real, normals[wall].imag])
+        distance = ((corners[wall] + centres[wall] - corners) * normals[wall].conj()).real
         matrices = matrices + normal[:, :, None] * normal[:, None, :]
-        pulls += normal * ((centres[wall] - z[vertices]) * normals[wall].conj()).real[:, None]
-    moves = np.linalg.solve(matrices, pulls[..., None])[..., 0]
-    return np.asarray((points[vertices] + moves).round(2))
+        pulls += normal * distance[:, None]
+    across, down = np.linalg.solve(matrices, pulls[..., None])[..., 0].T
+    return np.asarray((corners + across + 1j * down).round(2))
+
+
+def _firsts(group_of: Ids) -> Ids:
+    return np.flatnonzero(np.diff(group_of, prepend=-1))
+
+
+def _means(values: Floats, group_of: Ids) -> Floats:
+    return np.asarray(
+        (np.bincount(group_of, values.real) + 1j * np.bincount(group_of, values.imag)) / np.bincount(group_of)
+    )
 
 
 def largest_parts(shapes: Shapes) -> Shapes:

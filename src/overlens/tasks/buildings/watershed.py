@@ -12,30 +12,25 @@ _MIN_SEED_PX = 4
 REACH_PX = len(_LEVELS) + _MIN_SEED_PX
 
 
-def separate(probabilities: Floats, valid: Mask, body_threshold: float, seed_threshold: float) -> tuple[Ids, Ids]:
-    """Grow a seed in the middle of each building outwards until it meets a neighbour or the ground.
+def separate(probabilities: Floats, valid: Mask, body_threshold: float, seed_threshold: float) -> Ids:
+    """Grow a seed in the middle of each building until it meets a neighbour or the ground. Returns each pixel's id."""
+    # A border of ground gives every pixel four neighbours. Few pixels are built on, so only those are visited.
+    built = np.pad((probabilities[0] > body_threshold) & valid, 1)
+    dry = np.flatnonzero(built)
+    rows, cols = np.divmod(dry, built.shape[1])
+    body, edge, contact = probabilities[:, rows - 1, cols - 1]
+    heights = np.zeros(built.size, dtype=np.float32)
+    heights[dry] = body * (1 - edge) * (1 - contact)
 
-    Returns the building id of each pixel and, for each id, bounds that hold it: left, top, right, bottom.
-    """
-    body, edge, contact = probabilities
-    built = (body > body_threshold) & valid
-    height = body * (1 - edge) * (1 - contact)
-    seeds = ((height > seed_threshold) & built).view(np.uint8)
-    # A border of zeros gives every pixel four neighbours.
-    ids, stats = map(np.asarray, cv2.connectedComponentsWithStats(np.pad(seeds, 1), connectivity=4)[1:3])
-    ids_flat: Ids = ids.ravel()
-    height_flat = np.pad(height, 1).ravel()
-    dry = np.flatnonzero(np.pad(built, 1))
-    ids_flat[dry[stats[ids_flat[dry], cv2.CC_STAT_AREA] < _MIN_SEED_PX]] = 0
-    dry = dry[ids_flat[dry] == 0]
+    seeds = (heights > seed_threshold).view(np.uint8).reshape(built.shape)
+    ids: Ids = cv2.connectedComponents(seeds, connectivity=4)[1].ravel()
+    ids[dry[np.bincount(ids[dry])[ids[dry]] < _MIN_SEED_PX]] = 0
 
-    steps = np.array([[-1], [1], [-ids.shape[1]], [ids.shape[1]]])
+    steps = np.array([[-1], [1], [-built.shape[1]], [built.shape[1]]])
     for level in _LEVELS:
-        reached = dry[height_flat[dry] >= level * seed_threshold]
+        dry = dry[ids[dry] == 0]
+        reached = dry[heights[dry] >= level * seed_threshold]
         around = reached + steps
-        highest = np.where(ids_flat[around] > 0, height_flat[around], -1).argmax(axis=0)
-        ids_flat[reached] = ids_flat[reached + steps[highest, 0]]
-        dry = dry[ids_flat[dry] == 0]
-
-    corners = stats[:, :2] - 1
-    return ids[1:-1, 1:-1], np.hstack([corners - len(_LEVELS), corners + stats[:, 2:4] + len(_LEVELS)])
+        highest = np.where(ids[around] > 0, heights[around], -1).argmax(axis=0)
+        ids[reached] = ids[reached + steps[highest, 0]]
+    return ids.reshape(built.shape)[1:-1, 1:-1]
