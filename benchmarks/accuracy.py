@@ -21,7 +21,9 @@ ELSEWHERE = ["xbd/train", "xbd/post_only", "buildings/atlanta"] + [
 
 
 def described(summary: dict[str, Any]) -> str:
-    return "F1 {f1:.3f} ({f1_interval[0]:.2f} to {f1_interval[1]:.2f}), {fp} false, {fn} missed, {tp} found".format(**summary)
+    return "F1 {f1:.3f} ({f1_interval[0]:.2f} to {f1_interval[1]:.2f}), {fp} false, {fn} missed, {tp} found".format(
+        **summary
+    )
 
 
 def halves(place: Path, folder: Path) -> tuple[Path, Path]:

@@ -71,9 +71,8 @@ def main() -> None:
         for saving, scene in savings(namie, Path(name)):
             found = footprints(scene)
             plain = found if plain is None else plain
-            print(
-                f"{saving}: {agreement(original, found, 0.5)} with the COG, {agreement(plain, found, 0.5)} with the striped copy"
-            )
+            with_copy, with_cog = (agreement(reference, found, 0.5) for reference in (plain, original))
+            print(f"{saving}: {with_copy} with the striped copy, {with_cog} with the COG")
 
 
 if __name__ == "__main__":

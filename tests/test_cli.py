@@ -46,7 +46,7 @@ def test_train_then_evaluate(tmp_path, town):
     result = command("train", "buildings", town, "-o", tmp_path / "m.onnx", "--from", "starter", "--steps", 2)
     assert "broken shape(s) repaired" in result.stderr
     assert "Trained for 2 steps" in result.stdout
-    assert "F1 0." in command("evaluate", tmp_path / "m.onnx", town).stdout.replace("F1 1.", "F1 0.")
+    assert "95% interval" in command("evaluate", tmp_path / "m.onnx", town).stdout
 
 
 def test_inspect_tells_scenes_data_sets_and_models_apart(town):

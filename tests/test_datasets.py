@@ -90,6 +90,14 @@ def test_labels_never_georeference_an_image(tmp_path):
         open_datasets([str(tmp_path)])
 
 
+def test_a_models_output_beside_the_labels_is_not_taken_for_labels(tmp_path, bright):
+    scene, labels = painted(HOUSES).save(tmp_path / "a.tif"), write_vectors(tmp_path / "b.gpkg", ON_MAP)
+    overlens.buildings(scene, tmp_path / "found.gpkg", model=bright)
+    with pytest.raises(LabelError, match="both have polygons on the same buildings"):
+        scored(bright, tmp_path)
+    assert scored(bright, [scene, labels]) == (9, 0, 0)
+
+
 def test_several_layers_need_a_choice(tmp_path, bright):
     painted(HOUSES).save(tmp_path / "a.tif")
     write_vectors(tmp_path / "b.gpkg", ON_MAP[:1], layer="parcels")

@@ -235,9 +235,9 @@ def test_world_file(tmp_path, bright, with_prj):
     assert ("area_m2" in columns) == with_prj
 
 
-def truncated(folder):
-    path = noise(600, 600, 0.5).save(folder / "a.tif", tiled=True, compress="deflate")
-    path.write_bytes(path.read_bytes()[:500_000])
+def truncated(path, **options):
+    noise(600, 600, 0.5).save(path, **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     return path
 
 
@@ -248,7 +248,10 @@ def truncated(folder):
         (lambda d: d / "missing.tif", "does not exist"),
         (lambda d: d, "holds no imagery"),
         (lambda d: __file__, "cannot be opened as imagery"),
-        (truncated, "cannot be read near column"),
+        (lambda d: truncated(d / "a.tif", tiled=True, compress="deflate"), "cannot be read near column"),
+        (lambda d: truncated(d / "a.tif"), "cannot be read near column"),
+        (lambda d: truncated(d / "a.jpg"), "cannot be read near column"),
+        (lambda d: truncated(d / "a.png"), "cannot be read near column"),
         (lambda d: Scene(np.ones((5, 64, 64), np.uint16)).save(d / "a.tif"), "has 5 bands.*--bands"),
         (lambda d: Scene(np.zeros((3, 64, 64), np.uint8)).save(d / "a.tif", nodata=0), "no valid pixel"),
         (lambda d: noise(64, 64, 0.5).but(crs="EPSG:4326").save(d / "a.tif"), "not on Earth"),

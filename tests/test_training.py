@@ -1,6 +1,7 @@
 """No test here downloads weights: they start from the starter or from nothing."""
 
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from overlens.labels.layouts import open_datasets
 from overlens.models.runtime import Model
 from overlens.progress import silent
 from overlens.tasks.buildings.targets import encode
-from overlens.training import loop
+from overlens.training import loop, validation
 from overlens.training.crops import Cropper
 from overlens.training.export import export, load_weights
 from overlens.training.losses import channel_losses
@@ -67,6 +68,19 @@ def test_weights_survive_the_model_file(tmp_path, town_scene):
     load_weights(network, starter.path)
     export(network, starter.card, tmp_path / "m.onnx", pixels)
     np.testing.assert_allclose(Model(str(tmp_path / "m.onnx"))(pixels), starter(pixels), atol=1e-5)
+
+
+def test_a_model_stored_in_format_1_runs_and_trains_on(tmp_path, town):
+    stored = Path(__file__).parent / "stored" / "format-1.onnx"
+    train(town, tmp_path, steps=1, from_model=stored)
+    assert all(overlens.evaluate(model, town)["f1"] > 0.6 for model in (stored, tmp_path / "m.onnx"))
+
+
+def test_with_enough_labels_the_best_weights_are_kept_and_thresholds_tuned(tmp_path, town, monkeypatch):
+    monkeypatch.setattr(validation, "_ENOUGH_BUILDINGS", 1)
+    ruinous = train(town, tmp_path, QUICK + "learning_rate = 30", steps=3, from_model="starter")
+    assert (ruinous["few_labels"], ruinous["kept_at"]) == (False, 0)
+    assert Model(str(tmp_path / "m.onnx")).card.scores["validation"]["f1"] > 0.7
 
 
 def test_ctrl_c_keeps_the_model(tmp_path, town):

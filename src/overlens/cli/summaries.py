@@ -18,11 +18,13 @@ def buildings(summary: Summary) -> str:
 def train(summary: Summary) -> str:
     stopped = "Interrupted after" if summary["interrupted"] else "Trained for"
     lines = [f"{stopped} {summary['steps']:,} steps. Wrote {summary['output']} (licence: {summary['licence']})."]
+    if summary["kept_at"] == 0 and not summary["few_labels"]:
+        lines.append("Training did not beat the model it started from, so that model's weights are kept.")
     if not summary["validation"]:
         lines.append("There were too few labels to hold any out, so the model is not scored.")
     else:
         lines.append(f"On held-out ground: {_counts(summary['validation'])}")
-        if summary["few_labels"]:
+        if summary["few_labels"] and not summary["interrupted"]:
             lines.append("With so few labels the thresholds were not tuned, and the last steps also used that ground.")
     return "\n".join(lines)
 

@@ -14,7 +14,7 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader, cells_touching
 from overlens.models.card import Card
 
-_MIN_TILE, _DEFAULT_TILE, _MAX_TILE = 64, 1024, 4096
+_MIN_TILE, _DEFAULT_TILE, _MAX_TILE = 64, 768, 4096
 _AOI_MARGIN_PX = 256  # so that an object on the border of the area comes out whole
 
 
@@ -34,10 +34,11 @@ class Prediction:
     valid: Mask
 
 
-def block_side(card: Card, tile: int | None) -> int:
+def block_side(card: Card, grid: Grid, tile: int | None) -> int:
     """Return the side of a block. A network with a fixed window always sees that window."""
-    tile = _DEFAULT_TILE if tile is None else tile
-    if not _MIN_TILE <= tile <= _MAX_TILE:
+    if tile is None:
+        tile = grid.even_side(_DEFAULT_TILE)
+    elif not _MIN_TILE <= tile <= _MAX_TILE:
         raise OverlensError(f"--tile is {tile}. Give {_MIN_TILE} to {_MAX_TILE} pixels.")
     return card.window - 2 * card.halo if card.window else -(-tile // card.stride) * card.stride
 

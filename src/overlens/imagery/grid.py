@@ -92,13 +92,18 @@ class Grid:
         width, height = (max(1, math.ceil(side - 0.01)) for side in self.size)
         return Window(0, 0, width, height)
 
+    def even_side(self, about: int) -> int:
+        """Return a side near `about` for squares that cover the grid without leaving slivers."""
+        longest = max(self.window.shape)
+        return math.ceil(longest / max(1, round(longest / about)))
+
 
 def plan_grid(mosaic: Mosaic, scale: Scale) -> Grid:
     """Lay a grid over the mosaic from its north-west corner, with pixels that suit `scale`."""
     for source, size in zip(mosaic.sources, mosaic.gsds, strict=False):
         if size > scale.coarsest * MAX_UPSAMPLING * 1.001:
             raise ImageryError(
-                f"{source.path} has {size:.4g} m pixels, but the model works at {scale.finest:.3g} to "
+                f"{source.path} has {round(size, 3):,g} m pixels, but the model works at {scale.finest:.3g} to "
                 f"{scale.coarsest:.3g} m and accepts up to {scale.coarsest * MAX_UPSAMPLING:.3g} m. "
                 "Use sharper imagery or, if that size is wrong, give the true one with --gsd."
             )

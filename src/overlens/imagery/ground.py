@@ -37,6 +37,11 @@ def reproject(shapes: Any, source: str | None, target: str | None) -> Any:
     return shapely.transform(shapes, lambda points: reproject_points(points, source, target))
 
 
+def reproject_extent(outline: Any, source: str | None, target: str | None) -> Any:
+    """Move a large outline, whose straight sides curve in another CRS."""
+    return reproject(shapely.segmentize(outline, outline.length / 64), source, target)
+
+
 def apply_affine(shapes: Any, transform: Affine) -> Any:
     """Apply an affine transform to a geometry or an array of them."""
     matrix = np.reshape(transform[:6], (2, 3))

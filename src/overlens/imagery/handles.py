@@ -93,8 +93,10 @@ def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] |
         return None
 
     planes = dataset.read(indexes, out_shape=(len(indexes), rows, cols), **where)
-    if dataset.nodata is not None:  # one saturated or black band alone is still a picture
-        valid &= (planes != dataset.nodata).any(axis=0)
+    if dataset.nodata is not None:
+        recorded = planes != dataset.nodata
+        # One black or saturated band is still a picture. A value such as -9999 in any band is not.
+        valid &= recorded.any(axis=0) if dataset.nodata in (0, 255) else recorded.all(axis=0)
     if dataset.colorinterp[indexes[0] - 1] == ColorInterp.palette:
         colours = np.array(list(dataset.colormap(indexes[0]).values()), dtype=np.uint8)
         rgba = colours.take(planes[0], axis=0, mode="clip")

@@ -13,7 +13,7 @@ from affine import Affine
 
 from overlens.arrays import Floats, Mask, Pixels
 from overlens.imagery.grid import Grid, Window
-from overlens.imagery.ground import apply_affine, reproject_points
+from overlens.imagery.ground import apply_affine, reproject_extent, reproject_points
 from overlens.imagery.handles import Handles
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.source import Source
@@ -53,9 +53,8 @@ class Layer:
     def outline(self) -> Any:
         """Roughly the grid pixels that the layer covers."""
         box = shapely.box(*shapely.total_bounds(self.index.geometries))
-        on_map = apply_affine(shapely.segmentize(box, box.length / 32), self.first.transform)
-        moved = shapely.transform(on_map, lambda p: reproject_points(p, self.first.crs, self.grid_crs))
-        return apply_affine(moved, ~self.grid.transform)
+        on_map = reproject_extent(apply_affine(box, self.first.transform), self.first.crs, self.grid_crs)
+        return apply_affine(on_map, ~self.grid.transform)
 
     @cached_property
     def reduction(self) -> tuple[int, int]:
@@ -92,21 +91,26 @@ class Layer:
 
     def _read_reduced(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
         """Return pixels averaged with zero for missing ones, and the valid share of each, out of 255."""
-        rows, cols = window.shape
-        pixels = np.zeros((rows, cols, 3), dtype=np.uint8 if self.first.dtype == "uint8" else np.float32)
-        weight = np.zeros((rows, cols), dtype=np.uint8)
-        rows_at_once = max(1, _MAX_READ_PX // (cols * math.prod(self.reduction)))
+        if self.reduction == (1, 1):
+            return self._paste(handles, self._stored(window))
+        pixels, weight = self._blank(window)
+        rows_at_once = max(1, _MAX_READ_PX // (window.shape[1] * math.prod(self.reduction)))
         for top in range(window.top, window.bottom, rows_at_once):
             part = window._replace(top=top, bottom=min(top + rows_at_once, window.bottom))
-            stored = Window(*map(round, (*self._from_reduced @ part[:2], *self._from_reduced @ part[2:])))
-            if pasted := self._paste(handles, stored, pixels.dtype):
+            if pasted := self._paste(handles, self._stored(part)):
                 for target, full in zip((pixels, weight), pasted, strict=True):
                     target[part.within(window)] = cv2.resize(full, part.shape[::-1], interpolation=cv2.INTER_AREA)
         return (pixels, weight) if weight.any() else None
 
-    def _paste(self, handles: Handles, window: Window, dtype: Any) -> tuple[Pixels, Pixels] | None:
-        pixels = np.zeros((*window.shape, 3), dtype=dtype)
-        weight = np.zeros(window.shape, dtype=np.uint8)
+    def _stored(self, reduced: Window) -> Window:
+        return Window(*map(round, (*self._from_reduced @ reduced[:2], *self._from_reduced @ reduced[2:])))
+
+    def _blank(self, window: Window) -> tuple[Pixels, Pixels]:
+        dtype = np.uint8 if self.first.dtype == "uint8" else np.float32
+        return np.zeros((*window.shape, 3), dtype=dtype), np.zeros(window.shape, dtype=np.uint8)
+
+    def _paste(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
+        pixels, weight = self._blank(window)
         # Last to first, so that where files overlap the first one shows.
         for source, place in (self.members[i] for i in np.sort(self.index.query(window.box))[::-1]):
             shared = window.clipped(place)

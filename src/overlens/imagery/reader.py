@@ -76,13 +76,14 @@ class Reader:
 
     def _sample(self, dtype: str) -> Iterator[Pixels]:
         """Yield valid pixels from cells spread over the grid, the same ones however the files are stored."""
-        cells = cells_touching(self.mosaic, self.grid, _SAMPLE_SIDE_PX)
+        whole = self.grid.window
+        cells = [whole] if whole.area < 2 * _SAMPLE_PIXELS else cells_touching(self.mosaic, self.grid, _SAMPLE_SIDE_PX)
         wanted = _SAMPLE_PIXELS
         for i in np.argsort(np.arange(len(cells)) * (5**0.5 - 1) / 2 % 1):  # the golden ratio spreads them
             for layer in (self._layers[j] for j in self._index.query(cells[i].box)):
                 found = layer.read(self._handles, cells[i]) if layer.first.dtype == dtype else None
                 if found and found[1].any():
-                    yield found[0][found[1]]
+                    yield found[0].reshape(-1, 3)[np.flatnonzero(found[1])[::5]]
                     wanted -= int(found[1].sum())
             if wanted <= 0:
                 return

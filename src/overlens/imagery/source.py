@@ -98,8 +98,10 @@ class Source:
 
 
 def gdal_settings() -> Any:
-    """Look sidecars up by name: listing the folder for every tile in it takes quadratic time."""
-    return rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", GDAL_ERROR_ON_LIBJPEG_WARNING="TRUE")
+    return rasterio.Env(
+        GDAL_DISABLE_READDIR_ON_OPEN="TRUE",  # listing the folder for every tile in it takes quadratic time
+        GDAL_PNG_WHOLE_IMAGE_OPTIM="NO",  # that shortcut reads a truncated file without an error
+    )
 
 
 def open_dataset(path: str, closing: ExitStack) -> Any:

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import shapely
+import shapely.affinity
 
 from overlens.errors import LabelError
 from overlens.files import PathLike
-from overlens.imagery.ground import reproject
+from overlens.imagery.ground import reproject_extent
 from overlens.imagery.mosaic import Mosaic
 from overlens.labels.vectors import read_vectors
 
@@ -19,10 +19,12 @@ def areas_of_interest(path: PathLike, mosaics: list[Mosaic]) -> list[Any]:
     areas = []
     for mosaic in mosaics:
         extent = shapely.box(*mosaic.bounds)
-        near = vectors.shapes[vectors.near(extent, mosaic.crs)]
-        if len(near):  # straight edges curve in another CRS
-            near = shapely.segmentize(near, np.min(shapely.length(near)) / 64)
-        areas.append(shapely.union_all(shapely.make_valid(reproject(near, vectors.crs, mosaic.crs))) & extent)
+        # Cut first: the far parts of a country's outline may have no place in the mosaic's CRS.
+        reach = reproject_extent(shapely.affinity.scale(extent, 1.1, 1.1), mosaic.crs, vectors.crs)
+        near = shapely.union_all(vectors.shapes[vectors.near(extent, mosaic.crs)]) & reach
+        areas.append(
+            reproject_extent(near, vectors.crs, mosaic.crs).buffer(0) & extent if near.area else shapely.Polygon()
+        )
     if not shapely.area(areas).any():
         raise LabelError(f"{path} does not overlap {mosaics[0].name}. Check the area of interest and its CRS.")
     shapely.prepare(areas)

@@ -1,7 +1,7 @@
 """The plain layout: rasters beside one or more vector files."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +9,13 @@ import shapely
 
 from overlens.arrays import Shapes
 from overlens.errors import LabelError
-from overlens.imagery.ground import reproject
+from overlens.imagery.ground import reproject, reproject_extent
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.labels.coverage import is_labelled_chip_set, labelled_neighbourhoods
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.labels.vectors import Vectors, read_vectors
+
+_MAX_SHARE_COVERED = 0.3
 
 
 def read_beside(
@@ -35,21 +37,22 @@ def read_beside(
     raster_stems = {path.stem for path in rasters}
     shared = [vectors for vectors in files if vectors.path.stem not in raster_stems]
 
+    reaching = _file_finder(shared)
+
     paired: list[tuple[Mosaic, Shapes, bool]] = []
     notes = []
     for mosaic in mosaics:
         own = [vectors for source in mosaic.sources for vectors in by_stem[Path(source.path).stem]]
-        found: list[Shapes | None]
         if mosaic.placed:
-            found = [_by_position(mosaic, vectors) for vectors in own + shared]
+            found = {vectors.path: _by_position(mosaic, vectors) for vectors in own + reaching(mosaic)}
         else:
             named = own + [vectors for vectors in shared if vectors.images is not None or len(rasters) == 1]
-            found = [_in_pixels(mosaic, vectors) for vectors in named]
-            if not named or any(shapes is None for shapes in found):
+            found = {v.path: shapes for v in named if (shapes := _in_pixels(mosaic, v)) is not None}
+            if not found:
                 notes.append(f"{mosaic.name} is left out: it has no georeference, and no labels in pixels.")
                 continue
         declared_empty = len(own) >= len(mosaic.sources) and not any(len(v.shapes) for v in own)
-        paired.append((mosaic, _without_repeats(found), declared_empty))
+        paired.append((mosaic, _combine(found), declared_empty))
 
     if not any(len(shapes) for _, shapes, _ in paired):
         raise LabelError(
@@ -92,7 +95,35 @@ def _in_pixels(mosaic: Mosaic, vectors: Vectors) -> Shapes | None:
     return np.asarray(on_image)
 
 
-def _without_repeats(found: list[Shapes | None]) -> Shapes:
-    """Keep one copy of a shape that stands in several files, as on the border of two tiles."""
-    unique = {shape.wkb: shape for shapes in found if shapes is not None for shape in shapes}
-    return np.array(list(unique.values()), dtype=object)
+def _file_finder(files: list[Vectors]) -> Callable[[Mosaic], list[Vectors]]:
+    """Return a look-up of the files that reach a mosaic. There can be one for each of thousands of tiles."""
+    by_crs = defaultdict(list)
+    for vectors in (vectors for vectors in files if len(vectors.shapes)):
+        by_crs[vectors.crs].append(vectors)
+    trees = {
+        crs: shapely.STRtree([shapely.box(*shapely.total_bounds(v.shapes)) for v in group])
+        for crs, group in by_crs.items()
+    }
+    return lambda mosaic: [
+        by_crs[crs][i]
+        for crs, tree in trees.items()
+        for i in np.sort(tree.query(reproject_extent(shapely.box(*mosaic.bounds), mosaic.crs, crs)))
+    ]
+
+
+def _combine(found: dict[Path, Shapes]) -> Shapes:
+    """Join the labels of several files, keeping one copy of a shape that two tiles' files share."""
+    unique = {shape.wkb: (shape, path) for path, shapes in found.items() for shape in shapes}
+    shapes = np.array([shape for shape, _ in unique.values()], dtype=object)
+    if len(found) > 1:
+        # Such as labels beside a model's output, or beside an area of interest.
+        paths = [path for _, path in unique.values()]
+        pairs = shapely.STRtree(shapes).query(shapely.point_on_surface(shapes), "within").T.tolist()
+        covered = {i: j for i, j in pairs if paths[i] != paths[j]}
+        if len(covered) > _MAX_SHARE_COVERED * len(shapes):
+            i, j = covered.popitem()
+            raise LabelError(
+                f"{paths[i]} and {paths[j]} both have polygons on the same buildings. "
+                "Name the imagery and the one file that holds the labels, in place of their folder."
+            )
+    return shapes

@@ -23,8 +23,11 @@ _DRIVERS = {
     ".shp": "ESRI Shapefile",
     ".csv": "CSV",
 }
-# Old indexes must go with the old file, or GIS programs would look shapes up in them.
-_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")
+# Old indexes and logs must go with the old file, or GIS programs would apply them to the new one.
+_COMPANIONS = {
+    "ESRI Shapefile": (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx"),
+    "GPKG": (".gpkg-wal", ".gpkg-shm"),
+}
 _FORMULA_STARTS = r"^([=+\-@\t\r])"
 _ROW_GROUP = 50_000
 
@@ -43,7 +46,7 @@ class VectorOutput:
         self._path = path
         self._overwrite = overwrite
         self._driver = _DRIVERS[path.suffix.lower()]
-        self._companions = [path.with_suffix(s) for s in _SHAPEFILE_PARTS if self._driver == "ESRI Shapefile"]
+        self._companions = [path.with_name(path.stem + end) for end in _COMPANIONS.get(self._driver, ())]
         check_output(path, overwrite=overwrite, companions=self._companions)
 
     def write(self, batches: Iterable[Features], columns: dict[str, str], crs: str | None) -> int:
@@ -99,6 +102,7 @@ def _write_with_gdal(reader: Any, path: Path, crs: str | None, driver: str) -> N
             reader,
             path,
             driver=driver,
+            layer=f"_{path.stem}" if path.stem.startswith("gpkg") else None,  # GeoPackage reserves that prefix
             geometry_name="geometry",
             geometry_type="Polygon",
             crs=crs,

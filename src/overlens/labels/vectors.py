@@ -15,7 +15,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from overlens.arrays import Ids, Shapes
 from overlens.errors import LabelError
-from overlens.imagery.ground import parse_crs, reproject
+from overlens.imagery.ground import parse_crs, reproject_extent
 
 VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".kml", ".gml"))
 
@@ -36,8 +36,7 @@ class Vectors:
 
     def near(self, outline: Any, crs: str | None) -> Ids:
         """Return the positions of the shapes whose bounds reach an outline given in `crs`."""
-        moved = reproject(shapely.segmentize(outline, outline.length / 32), crs, self.crs)
-        return np.sort(self._index.query(moved))
+        return np.sort(self._index.query(reproject_extent(outline, crs, self.crs)))
 
 
 def read_vectors(path: Path, layer: str | None = None) -> Vectors:
@@ -47,7 +46,7 @@ def read_vectors(path: Path, layer: str | None = None) -> Vectors:
     try:
         wkb, crs, images = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_ogr(path, layer)
     except (DataSourceError, DataLayerError, ValueError, KeyError) as error:
-        cause = "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0]
+        cause = "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0].rstrip(".")
         raise LabelError(f"{path} cannot be read as vectors: {cause}. Export it again.") from error
     shapes, kept, faults = repair(shapely.from_wkb(wkb, on_invalid="fix"))
     if len(wkb) and not len(shapes):

@@ -1,9 +1,10 @@
 """Train a footprint model, from labelled scenes to a checked model file."""
 
 import logging
+import math
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,11 @@ from overlens.models.card import Card
 from overlens.models.runtime import Model, normalise
 from overlens.progress import Progress
 from overlens.tasks.buildings.targets import CHANNELS, encode
-from overlens.training.config import Config
+from overlens.training.config import Config, TrainingConfig
 from overlens.training.crops import Batch, Cropper
 from overlens.training.export import export, fixed_window, load_weights
-from overlens.training.loop import Budget, Outcome, Schedule, fit
+from overlens.training.interrupt import catching_interrupt
+from overlens.training.loop import Budget, Schedule, fit
 from overlens.training.networks import build_network
 from overlens.training.objective import DenseObjective
 from overlens.training.prepare import Example, prepare
@@ -34,7 +36,8 @@ log = logging.getLogger(__name__)
 _CHANNEL_WEIGHTS = (1.0, 0.5, 0.25)
 _LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 7e-4
 _PREPARING_SHARE = 0.3  # of the time, at most
-_VALIDATION_PX = {"per step": 10_000, "per second": 50_000, "most": 24_000_000}
+_VALIDATION_PX_A_STEP, _VALIDATION_PX_A_SECOND, _MAX_VALIDATION_PX = 10_000, 50_000, 24_000_000
+_EXIT_SECONDS = 3  # for Python to start and to unload torch, which --minutes also covers
 
 
 def train_buildings(
@@ -53,37 +56,49 @@ def train_buildings(
     network, design = _starting_network(config, parent)
     started = time.monotonic()
     card = draft_card(datasets, config, design, fixed_window(network), parent.card if parent else None)
-    # Exporting takes a few times as long as that trial did, and the process needs a moment to end.
-    deadline -= 3 * (time.monotonic() - started) + 2
-    seconds = deadline - time.monotonic()
+    # A trial, so that a network that cannot be exported fails now. It also shows how much time to keep back.
+    export(network, card, path, np.zeros((288, 288, 3), dtype=np.uint8))
+    deadline -= time.monotonic() - started + _EXIT_SECONDS
 
     with tempfile.TemporaryDirectory(prefix="chips-", dir=path.parent, ignore_cleanup_errors=True) as folder:
-        ready_by = time.monotonic() + _PREPARING_SHARE * seconds
-        examples, all_ready = prepare(datasets, card.scale, Path(folder), ready_by, progress)
-        if not any(len(example.chip.objects) for example in examples):
-            raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
-        if not all_ready:
-            log.warning("There was time to prepare only part of the imagery. Raise --minutes to use it all.")
+        seconds = deadline - time.monotonic()
+        examples = _prepare(datasets, card, Path(folder), _PREPARING_SHARE * seconds, progress)
+        affordable = steps * _VALIDATION_PX_A_STEP if steps else seconds * _VALIDATION_PX_A_SECOND
+        training, held_out = hold_out(examples, min(affordable, _MAX_VALIDATION_PX))
+        validation, budget = Validation(held_out, card), Budget(steps, deadline)
 
-        affordable = steps * _VALIDATION_PX["per step"] if steps else seconds * _VALIDATION_PX["per second"]
-        training, held_out = hold_out(examples, min(affordable, _VALIDATION_PX["most"]))
-        validation = Validation(held_out, card)
-        rate = config.training.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE)
-        schedule = Schedule(rate, config.training.weight_decay, validation.checks)
-        if parent and validation.enough:
-            validation(network.eval(), 0)  # training must beat the model it starts from
-        budget = Budget(steps, deadline)
-        outcome = _fit(network, card, config, (training, examples), validation, schedule, budget, seed, progress)
+        def check(averaged: nn.Module, spent: float) -> None:
+            validation(averaged, spent)
+            if validation.enough:  # leave time for the last check and for tuning
+                budget.deadline = deadline - min(5 * validation.seconds, 0.2 * seconds)
 
-        network.load_state_dict(validation.weights)
-        thresholds = validation.tuned_thresholds(deadline)
-        scores = validation.counts.summary(interval=True) if validation.counts else None
-        card = card.model_copy(update={"thresholds": thresholds, "scores": {"validation": scores} if scores else {}})
-        difference = export(network, card, path, np.array(examples[0].chip.load().pixels))
+        with catching_interrupt() as interrupt:
+            if parent and validation.enough:
+                check(network.eval(), 0)  # training must beat the model it starts from
+            settings = config.training
+            rate = settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE)
+            steps_taken = fit(
+                network,
+                draw=_batches(training, examples, validation.all_labels_from, card, settings, seed),
+                objective=DenseObjective(
+                    config.loss.pixel, config.loss.overlap, _CHANNEL_WEIGHTS, settings.label_slack_px
+                ),
+                check=check,
+                schedule=Schedule(rate, settings.weight_decay, validation.checks),
+                budget=budget,
+                report=lambda spent: progress("Training", spent, 1),
+                interrupt=interrupt,
+            )
+            network.load_state_dict(validation.weights)
+            thresholds = validation.tuned_thresholds(-math.inf if interrupt.is_set() else deadline - validation.seconds)
+            scores = {"validation": validation.counts.summary(interval=True)} if validation.counts else {}
+            card = card.model_copy(update={"thresholds": thresholds, "scores": scores})
+            difference = export(network, card, path, np.array(examples[0].chip.load().pixels))
     return {
-        "steps": outcome.steps,
-        "interrupted": outcome.interrupted,
-        "validation": scores,
+        "steps": steps_taken,
+        "interrupted": interrupt.is_set(),
+        "kept_at": validation.kept_at,
+        "validation": scores.get("validation"),
         "few_labels": not validation.enough,
         "thresholds": thresholds.model_dump(),
         "gsd": card.gsd.model_dump(),
@@ -104,41 +119,23 @@ def _starting_network(config: Config, parent: Model | None) -> tuple[nn.Module, 
     return network, inherited
 
 
-def _fit(
-    network: nn.Module,
-    card: Card,
-    config: Config,
-    pools: tuple[list[Example], list[Example]],
-    validation: Validation,
-    schedule: Schedule,
-    budget: Budget,
-    seed: int,
-    progress: Progress,
-) -> Outcome:
-    """`pools` are the examples without the held-out places, and with them."""
-    settings = config.training
-    prepared = partial(normalise, mean=card.mean, std=card.std)
-    cropper = Cropper(settings.crop, settings.batch, card.scale[:2], settings.colour, prepared, encode)
-    without, with_held_out = (([e.chip for e in pool], draw_shares(pool, settings.balance)) for pool in pools)
+def _prepare(
+    datasets: Sequence[Dataset], card: Card, folder: Path, seconds: float, progress: Progress
+) -> list[Example]:
+    examples, all_ready = prepare(datasets, card.scale, folder, time.monotonic() + seconds, progress)
+    if not any(len(example.chip.objects) for example in examples):
+        raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
+    if not all_ready:
+        log.warning("There was time to prepare only part of the imagery. Raise --minutes to use it all.")
+    return examples
+
+
+def _batches(
+    first: list[Example], later: list[Example], switch_at: float, card: Card, settings: TrainingConfig, seed: int
+) -> Callable[[float], Batch]:
+    """Return a function that draws from `first` until `switch_at` of the budget is spent, and then from `later`."""
+    as_input = partial(normalise, mean=card.mean, std=card.std)
+    cropper = Cropper(settings.crop, settings.batch, card.scale[:2], settings.colour, as_input, encode)
+    early, late = (([example.chip for example in pool], draw_shares(pool, settings.balance)) for pool in (first, later))
     rng = np.random.default_rng(seed)
-
-    def draw(spent: float) -> Batch:
-        # The loader runs a step ahead, so the switch goes by `spent` alone and runs can be repeated.
-        return cropper.draw(*(with_held_out if spent >= validation.all_labels_from else without), rng)
-
-    deadline = budget.deadline
-
-    def check(averaged: nn.Module, spent: float) -> None:
-        validation(averaged, spent)
-        if validation.enough:  # leave time for the last check and for tuning
-            budget.deadline = deadline - min(5 * validation.seconds, 0.2 * (deadline - budget.started))
-
-    return fit(
-        network,
-        draw=draw,
-        objective=DenseObjective(config.loss.pixel, config.loss.overlap, _CHANNEL_WEIGHTS, settings.label_slack_px),
-        check=check,
-        schedule=schedule,
-        budget=budget,
-        report=lambda spent: progress("Training", spent, 1),
-    )
+    return lambda spent: cropper.draw(*(early if spent < switch_at else late), rng)

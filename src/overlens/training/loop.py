@@ -2,12 +2,10 @@
 
 import copy
 import math
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -44,12 +42,6 @@ class Schedule:
     checks: tuple[float, ...]  # the shares of the budget at which `check` is called, besides the end
 
 
-@dataclass(frozen=True)
-class Outcome:
-    steps: int
-    interrupted: bool
-
-
 def fit(
     network: nn.Module,
     *,
@@ -59,8 +51,9 @@ def fit(
     schedule: Schedule,
     budget: Budget,
     report: Callable[[float], None],
-) -> Outcome:
-    """Train until the budget is spent or Ctrl-C is pressed.
+    interrupt: threading.Event,
+) -> int:
+    """Train until the budget is spent or `interrupt` is set, and return the number of steps.
 
     Every callback is told the share of the budget spent. `check` is given the averaged network,
     from which it keeps what it wants.
@@ -72,11 +65,7 @@ def fit(
     checks = sorted(schedule.checks)
     step, spent = 0, 0.0
 
-    with (
-        _catching_interrupt() as interrupt,
-        mixed_precision(network) as forward,
-        ThreadPoolExecutor(1) as loader,
-    ):
+    with mixed_precision(network) as forward, ThreadPoolExecutor(1) as loader:
         upcoming = loader.submit(draw, spent)
         while spent < 1 and not interrupt.is_set():
             batch, upcoming = upcoming.result(), loader.submit(draw, spent)
@@ -103,7 +92,7 @@ def fit(
                 checks = [share for share in checks if share > spent]
                 spent = budget.spent(step)
         check(average, spent)
-    return Outcome(step, interrupt.is_set())
+    return step
 
 
 def _optimiser(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
@@ -111,22 +100,3 @@ def _optimiser(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer
     offsets = [p for p in network.parameters() if p.ndim <= 1]
     groups = [{"params": kernels, "weight_decay": weight_decay}, {"params": offsets, "weight_decay": 0}]
     return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-
-
-@contextmanager
-def _catching_interrupt() -> Iterator[threading.Event]:
-    """Let the first Ctrl-C set an event, so that the step in hand finishes. A second one aborts."""
-    interrupt = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupt
-        return
-
-    def on_first(*_: object) -> None:
-        interrupt.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    previous = signal.signal(signal.SIGINT, on_first)
-    try:
-        yield interrupt
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -1,5 +1,6 @@
 """Dense networks: the lean default, and any segmentation-models-pytorch decoder on any timm encoder."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,9 @@ from torch.nn import functional
 from overlens.errors import ModelError
 
 _STRIDES = (4, 8, 16)
+
+# timm warns of the classifier weights that an encoder has no use for.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
 class Lean(nn.Module):

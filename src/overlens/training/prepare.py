@@ -49,6 +49,7 @@ class _Job(NamedTuple):
     ignored: Any
     region: Any
     window: Window
+    last: bool  # of its scene
 
 
 def prepare(
@@ -72,11 +73,10 @@ def prepare(
                 apply_affine(shapes, ~grid.transform) for shapes in (scene.buildings, scene.ignored, scene.region)
             )
             trees = shapely.STRtree(buildings), shapely.STRtree(ignored)
-            # Chips of equal size, so that none is a sliver.
-            longest = max(grid.window.shape)
-            for window in cells_touching(scene.mosaic, grid, math.ceil(longest / max(1, round(longest / side)))):
-                if region is None or region.intersects(window.box):
-                    yield _Job(dataset, scene, reader, *trees, region, window)
+            cells = cells_touching(scene.mosaic, grid, grid.even_side(side))
+            windows = [cell for cell in cells if region is None or region.intersects(cell.box)]
+            for window in windows:
+                yield _Job(dataset, scene, reader, *trees, region, window, last=window == windows[-1])
 
     examples: list[Example] = []
     done = 0
@@ -103,8 +103,9 @@ def shuffled(place: str) -> int:
 
 def _cut(job: _Job, path: Path) -> Example | None:
     window = job.window
-    with job.reader:
-        image = job.reader.read(window)
+    image = job.reader.read(window)
+    if job.last:
+        job.reader.close()
     if image is None:
         return None
     to_chip = Affine.translation(-window.left, -window.top)

@@ -46,6 +46,7 @@ class Validation:
         self.checks = (0.2, 0.4, 0.6, 0.8, 0.9) if self.enough else (_ALL_LABELS_FROM,)
         self.all_labels_from = math.inf if self.enough else _ALL_LABELS_FROM  # a share of the budget
         self.weights: dict[str, Any] = {}
+        self.kept_at = 0.0  # the share of the budget at which the weights were kept
         self.counts: Counts | None = None
         self.seconds = 0.0  # of the latest scoring
 
@@ -59,7 +60,7 @@ class Validation:
             if self.counts is not None and counts.f1 < self.counts.f1:
                 return
             self.counts, self._predictions = counts, predictions
-        self.weights = copy.deepcopy(network.state_dict())
+        self.weights, self.kept_at = copy.deepcopy(network.state_dict()), min(1, spent)
 
     def tuned_thresholds(self, deadline: float) -> Thresholds:
         """Improve each threshold in turn for the kept weights, while there is time."""

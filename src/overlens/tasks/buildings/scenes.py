@@ -35,10 +35,10 @@ class Search:
         require_positive(workers=workers)
         self.workers = workers or core_count()
         self.model = Ensemble(models)
-        side = block_side(self.model.card, tile)
         self.runs = []
         for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
             grid = plan_grid(mosaic, self.model.card.scale)
+            side = block_side(self.model.card, grid, tile)
             self.runs.append(SceneRun(mosaic, grid, plan_blocks(mosaic, grid, side, area)))
 
     def footprints(self, progress: Progress) -> Generator[tuple[SceneRun, Footprints], None, None]:
