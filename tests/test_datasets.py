@@ -66,10 +66,12 @@ def test_unlabelled_ground_is_not_background(tmp_path, bright):
 
 
 def test_an_empty_chip_among_labelled_ones_is_background(tmp_path, bright):
-    for i in range(3):
+    for i in range(6):
         painted(HOUSES).but(transform=HALF_METRE @ Affine.translation(2000 * i, 0)).save(tmp_path / f"{i}.tif")
-    write_vectors(tmp_path / "b.gpkg", [*ON_MAP, *apply_affine(ON_MAP, Affine.translation(1000, 0))])
-    assert scored(bright, tmp_path) == (18, 9, 0)
+    write_vectors(
+        tmp_path / "b.gpkg", np.concatenate([apply_affine(ON_MAP, Affine.translation(1000 * i, 0)) for i in range(5)])
+    )
+    assert scored(bright, tmp_path) == (45, 9, 0)
 
 
 def test_buildings_on_no_data_are_not_missed(tmp_path, bright):
@@ -179,3 +181,41 @@ def test_the_report_keeps_names_as_text(tmp_path, bright):
     assert "a&amp;b" in page
     assert "a&b" not in page
     assert "data:image/jpeg" in page
+
+
+def test_a_few_labels_beside_a_models_output_are_refused_too(tmp_path, bright):
+    overlens.buildings(painted(HOUSES).save(tmp_path / "a.tif"), tmp_path / "a.gpkg", model=bright)
+    write_vectors(tmp_path / "outlines.gpkg", ON_MAP[:1])
+    with pytest.raises(LabelError, match="the same buildings"):
+        scored(bright, tmp_path)
+
+
+def test_a_file_named_after_one_scene_also_labels_the_others(tmp_path, bright):
+    painted(HOUSES).save(tmp_path / "city.tif")
+    painted(HOUSES).but(transform=HALF_METRE @ Affine.translation(2000, 0)).save(tmp_path / "east.tif")
+    write_vectors(tmp_path / "city.gpkg", [*ON_MAP, *apply_affine(ON_MAP, Affine.translation(1000, 0))])
+    assert scored(bright, tmp_path, complete=True) == (18, 0, 0)
+
+
+def test_images_of_one_name_keep_their_own_labels(tmp_path, bright):
+    for split, houses in (("train", HOUSES[:4]), ("val", HOUSES[4:])):
+        painted(houses).but(transform=None, crs=None).save(tmp_path / "images" / split / "1.png")
+        write_vectors(tmp_path / "labels" / split / "1.geojson", houses, "EPSG:4326")
+    assert scored(bright, tmp_path) == (9, 0, 0)
+
+
+def test_dissolved_labels_are_split_and_masks_are_not_imagery(tmp_path, bright):
+    for folder in ("images", "masks"):
+        painted(HOUSES).save(tmp_path / folder / "a.tif")
+    write_vectors(tmp_path / "b.gpkg", [shapely.union_all(ON_MAP)])
+    assert scored(bright, tmp_path) == (9, 0, 0)
+
+
+def test_labels_and_area_can_be_layers_of_one_file(tmp_path, bright):
+    painted(HOUSES).save(tmp_path / "a.tif")
+    write_vectors(tmp_path / "b.gpkg", ON_MAP, layer="houses")
+    for name, box in (("west", shapely.box(0, 0, 60, 256)), ("field", shapely.box(60, 60, 90, 90))):
+        write_vectors(tmp_path / "b.gpkg", [apply_affine(box, HALF_METRE)], layer=name)
+    assert scored(bright, tmp_path, layer="houses", aoi=f"{tmp_path}/b.gpkg:west") == (3, 0, 0)
+    with pytest.raises(LabelError, match="no label and no footprint"):
+        scored(bright, tmp_path, layer="houses", aoi=f"{tmp_path}/b.gpkg:field")

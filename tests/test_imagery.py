@@ -199,6 +199,7 @@ def test_one_stretch_serves_a_whole_mosaic(tmp_path):
 def test_two_dates_of_one_place_are_both_searched(tmp_path, bright):
     files = [painted([SQUARE]).save(tmp_path / name) for name in ("before.tif", "after.tif")]
     assert find(files, tmp_path, model=bright)[1]["image"].tolist() == ["before.tif", "after.tif"]
+    assert "show the same ground" in overlens.buildings(files, tmp_path / "a.gpkg", model=bright)["notes"][0]
 
 
 def test_tile_names_place_and_join_tiles(tmp_path, bright):
@@ -276,3 +277,34 @@ def test_bands_can_be_chosen(tmp_path):
     np.testing.assert_array_equal(read_whole(path, bands=[3, 2, 1]).pixels, scene.pixels[::-1].transpose(1, 2, 0))
     with pytest.raises(ImageryError, match="has 3 band"):
         read_whole(path, bands=[4, 3, 2])
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [(np.float32, -9999), (np.float32, 3.4e38), (np.uint16, 65535)])
+def test_untagged_fill_does_not_flatten_the_stretch(tmp_path, dtype, fill):
+    pixels = noise(100, 100, 0.5).pixels.astype(dtype)
+    pixels[:, 90:] = fill
+    assert read_whole(Scene(pixels).save(tmp_path / "a.tif")).pixels[:90].std() > 60
+
+
+@pytest.mark.parametrize("shift", [0, 0.4])
+def test_a_black_collar_does_not_hide_the_next_file(tmp_path, bright, shift):
+    scene = painted([SQUARE])
+    west = scene.crop(0, 0, 160, 256).but(pixels=scene.pixels[..., :160] * (np.arange(160) < 90).astype(np.uint8))
+    east = scene.crop(80, 0, 256, 256)
+    east = east.but(transform=east.transform @ Affine.translation(shift, 0))
+    assert len(find([west.save(tmp_path / "a.tif"), east.save(tmp_path / "b.tif")], tmp_path, model=bright)[0]) == 1
+
+
+def test_scenes_far_apart_share_a_crs_that_holds_both(tmp_path, bright):
+    near_equator = painted([SQUARE]).but(transform=Affine(0.5, 0, 500_000, 0, -0.5, 1000))
+    files = [near_equator.but(crs=f"EPSG:326{zone}").save(tmp_path / f"{zone}.tif") for zone in (16, 31)]
+    shapes, _ = find(files, tmp_path, "EPSG:4326", model=bright)
+    assert shapely.get_x(shapely.centroid(shapes)) == pytest.approx([-87, 3], abs=0.01)
+
+
+def test_linked_folders_are_searched_once(tmp_path):
+    painted([]).save(tmp_path / "elsewhere" / "a.tif")
+    (tmp_path / "scenes").mkdir()
+    (tmp_path / "scenes" / "more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "scenes" / "loop").symlink_to(tmp_path / "scenes")
+    assert len(open_mosaics([str(tmp_path / "scenes")])) == 1

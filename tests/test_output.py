@@ -61,6 +61,13 @@ def test_an_existing_file_is_replaced_only_when_asked(tmp_path, bright, existing
     assert len(read_layer(tmp_path / output)[0]) == 2
 
 
+def test_a_shapefile_never_replaces_the_scenes_own_prj(tmp_path, bright):
+    scene = painted(HOUSES).save(tmp_path / "a.png")
+    (tmp_path / "a.prj").write_text("the scene's")
+    with pytest.raises(OutputError, match="part of the input"):
+        overlens.buildings(scene, tmp_path / "a.shp", model=bright, overwrite=True)
+
+
 def test_a_file_that_appears_during_the_run_is_kept(tmp_path, bright):
     output = tmp_path / "a.gpkg"
     with pytest.raises(OutputError, match="already exists"):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import overlens
 from overlens.errors import LabelError
 from overlens.scoring.counts import Counts
-from overlens.scoring.matching import match
+from overlens.scoring.matching import clip, match
 
 numbers = st.integers(1, 6)
 boxes = st.lists(st.builds(lambda x, y, w, h: shapely.box(x, y, x + w + 3, y + h + 3), *[numbers] * 4), max_size=8)
@@ -37,6 +37,13 @@ def test_spacenet_equals_the_official_scorer(shared, case):
     for level in ("groups", "images"):
         assert summary[level] == {name: pytest.approx(c, abs=1e-9) for name, c in expected["scores"][level].items()}
     assert summary["score"] == pytest.approx(expected["derived_not_scorer_output"]["mean_of_group_f1"], abs=1e-9)
+
+
+def test_clipping_many_shapes_equals_cutting_each():
+    x, y = np.random.default_rng(0).uniform(0, 300, (2, 400))
+    shapes = shapely.box(x, y, x + 8, y + 8)
+    region = shapely.box(0, 0, 250, 300) - shapely.union_all(shapely.box(x + 2, y + 2, x + 4, y + 9))
+    np.testing.assert_allclose(shapely.area(clip(shapes, region)), shapely.area(shapes & region), atol=1e-9)
 
 
 def score_text(folder, proposals):

@@ -36,7 +36,7 @@ def train(data, folder, config=QUICK, name="m.onnx", **options):
 
 
 def examples_of(data, folder):
-    return prepare(open_datasets([str(data)]), Scale(0.3, 0.6, 0.4, 0.5), folder, np.inf, silent)[0]
+    return prepare(open_datasets([str(data)]), Scale(0.3, 0.6, 0.4, 0.5), None, folder, np.inf, silent)[0]
 
 
 def test_a_network_learns_from_nothing(tmp_path, town):
@@ -54,7 +54,7 @@ def test_steps_and_seed_give_the_same_model(tmp_path, town):
 
 
 def test_fine_tuning_keeps_the_starters_skill_credit_and_licence(tmp_path, town):
-    train(town, tmp_path, steps=5, from_model="starter")
+    train(town, tmp_path, QUICK + '[card]\nlicence = "CC BY 4.0"', steps=5, from_model="starter")
     card, starter = Model(str(tmp_path / "m.onnx")).card, Model("starter").card
     assert card.training_data[:-1] == starter.training_data
     assert "non-commercial" in card.licence
@@ -114,9 +114,10 @@ def test_too_little_time_still_gives_a_model(tmp_path, town):
         ("pspnet", "resnet18", 576),
     ],
 )
-def test_other_networks_train_export_run_and_train_on(tmp_path, town, decoder, encoder, window):
+def test_other_networks_train_export_run_and_train_on(tmp_path, town, capfd, decoder, encoder, window):
     train(town, tmp_path, FROM_NOTHING + f'decoder = "{decoder}"\nencoder = "{encoder}"', steps=2)
     summary = train(town, tmp_path, name="next.onnx", steps=1, from_model=tmp_path / "m.onnx")
+    assert not capfd.readouterr().out
     assert summary["export_difference"] < 1e-3
     assert overlens.inspect(tmp_path / "next.onnx")["window"] == window
     assert (

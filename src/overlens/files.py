@@ -22,11 +22,16 @@ def as_list(paths: PathLike | Iterable[PathLike]) -> list[str]:
 
 def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """List a folder's files with these extensions at any depth, in order, leaving out hidden ones."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    found: list[Path] = []
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:  # a link can lead in a circle
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += (Path(parent, name) for name in files if not name.startswith("."))
+    return sorted(path for path in found if path.suffix.lower() in suffixes)
 
 
 def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> None:

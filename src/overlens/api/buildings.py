@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import shapely
 
+from overlens.arrays import Floats
 from overlens.engine.objects import SceneRun
 from overlens.errors import ImageryError, require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.describe import assumptions
-from overlens.imagery.ground import crs_name, reproject
+from overlens.imagery.ground import WGS84, crs_name, reproject, reproject_points
 from overlens.imagery.mosaic import Mosaic, open_mosaics
+from overlens.imagery.source import find_rasters
 from overlens.labels.output import Features, VectorOutput
 from overlens.progress import Progress, silent
 from overlens.tasks.buildings.footprints import Footprints
@@ -29,6 +31,7 @@ def buildings(
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     aoi: PathLike | None = None,
+    layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -38,17 +41,20 @@ def buildings(
 
     `output`'s extension picks the format. Several models form an ensemble. `gsd` states the imagery's
     pixel size in metres, and `bands` its red, green and blue bands, where the files do not.
+    `layer` chooses among the layers of `aoi`.
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
-    destination = VectorOutput(Path(output), overwrite=overwrite)
-    mosaics = open_mosaics(as_list(scenes), bands=bands, gsd=gsd)
+    inputs = find_rasters(as_list(scenes))
+    sidecars = [Path(path).with_suffix(".prj") for path in inputs]
+    destination = VectorOutput(Path(output), overwrite=overwrite, inputs=[*map(Path, inputs), *sidecars])
+    mosaics = open_mosaics(inputs, bands=bands, gsd=gsd)
     crs = _common_crs(mosaics)
     areas = None
     if aoi is not None:
         from overlens.labels.aoi import areas_of_interest  # loads a second GDAL, which can otherwise wait
 
-        areas = areas_of_interest(aoi, mosaics)
+        areas = areas_of_interest(aoi, mosaics, layer)
     search = Search(mosaics, as_list(model), areas=areas, tile=tile, workers=workers)
     area_of = dict(zip(search.runs, areas or (), strict=False))
 
@@ -98,7 +104,14 @@ def _common_crs(mosaics: list[Mosaic]) -> str | None:
             f"{first.name} is georeferenced but {last.name} has no CRS, so one layer cannot hold "
             "the results of both. Run them separately."
         )
-    return first.crs
+    # A projection for one region has no sound coordinates for the other side of the world.
+    fits = all(np.allclose(_there_and_back(mosaic, first.crs), mosaic.bounds, rtol=1e-7) for mosaic in mosaics)
+    return first.crs if fits else WGS84
+
+
+def _there_and_back(mosaic: Mosaic, crs: str | None) -> Floats:
+    corners = np.reshape(mosaic.bounds, (2, 2))
+    return reproject_points(reproject_points(corners, mosaic.crs, crs), crs, mosaic.crs).ravel()
 
 
 def _as_features(found: Footprints, mosaic: Mosaic, crs: str | None) -> Features:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from overlens.engine.objects import SceneRun
-from overlens.errors import OutputError, require_positive
+from overlens.errors import LabelError, OutputError, require_positive
 from overlens.files import PathLike, as_list, check_output, publishing
 from overlens.imagery.describe import assumptions
 from overlens.imagery.picture import encode_picture
@@ -65,6 +65,10 @@ def evaluate(
     }
     in_order = (outcome.counts for outcome in outcomes.values())
     counts = [sum(islice(in_order, len(dataset.scenes)), Counts()) for dataset in datasets]
+    if sum(counts, Counts()) == Counts():
+        raise LabelError(
+            f"{datasets[0].path} has no label and no footprint on the scored ground. Check --aoi and the labels."
+        )
     summary = {
         "model": str(model),
         **sum(counts, Counts()).summary(interval=True),

@@ -32,6 +32,7 @@ def train(
     layer: str | None = None,
     aoi: PathLike | None = None,
     complete: bool = False,
+    workers: int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def train(
     """
     started = time.monotonic()
     _check_request(task, Path(output), minutes, steps, seed)
-    require_positive(minutes=minutes, steps=steps, gsd=gsd)
+    require_positive(minutes=minutes, steps=steps, gsd=gsd, workers=workers)
 
     # Imported here, so that the seconds they take count against `minutes`.
     from overlens.labels.layouts import open_datasets
@@ -67,6 +68,7 @@ def train(
             steps=steps,
             deadline=deadline,
             seed=seed,
+            workers=workers,
             progress=progress,
         )
     return {

@@ -1,6 +1,7 @@
 """The `overlens` command."""
 
 import os
+import signal
 import sys
 
 from overlens.errors import OverlensError
@@ -9,10 +10,12 @@ from overlens.errors import OverlensError
 def main() -> None:
     # Nothing here multiplies large matrices in NumPy, whose idle threads would take time from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Unwinding removes the drafts, where the default action would leave them behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from overlens.cli.commands import app
 
     try:
         app(prog_name="overlens")
-    except OverlensError as error:
+    except (OverlensError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -40,6 +40,7 @@ def buildings(
     gsd: Gsd = None,
     bands: Bands = None,
     aoi: Aoi = None,
+    layer: Layer = None,
     tile: Tile = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
@@ -54,6 +55,7 @@ def buildings(
             gsd=gsd,
             bands=band_numbers(bands),
             aoi=aoi,
+            layer=layer,
             tile=tile,
             workers=workers,
             overwrite=overwrite,
@@ -77,6 +79,7 @@ def train(
     layer: Layer = None,
     aoi: Aoi = None,
     complete: Complete = False,
+    workers: Workers = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -96,6 +99,7 @@ def train(
             layer=layer,
             aoi=aoi,
             complete=complete,
+            workers=workers,
             overwrite=overwrite,
             progress=progress,
         )

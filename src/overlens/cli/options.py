@@ -10,11 +10,11 @@ Json = Annotated[bool, Option("--json", help="Print the summary as one JSON obje
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Gsd = Annotated[float | None, Option(metavar="METRES", help="The imagery's pixel size, if it lacks a true one.")]
 Bands = Annotated[str | None, Option(metavar="R,G,B", help="The red, green and blue bands, or one grey band.")]
-Aoi = Annotated[Path | None, Option(metavar="FILE", help="Work only inside this file's polygons.")]
+Aoi = Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Work only inside these polygons.")]
 Layer = Annotated[str | None, Option(metavar="NAME", help="The layer to read, in a file that has several.")]
 Complete = Annotated[bool, Option("--complete", help="Every building in the imagery is labelled.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
-Workers = Annotated[int | None, Option(metavar="N", help="Blocks to run at once. By default, one for each core.")]
+Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]
 
 
 def band_numbers(text: str | None) -> list[int] | None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import shapely
+
 from overlens.imagery.grid import Scale
 from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic
@@ -29,7 +31,21 @@ def describe_mosaic(mosaic: Mosaic) -> dict[str, Any]:
 def assumptions(mosaics: Sequence[Mosaic], scale: Scale) -> list[str]:
     """Return one note for each kind of guess, naming the first scene that needed it."""
     notes: dict[str, str] = {}
+    if repeated := _same_ground([mosaic for mosaic in mosaics if mosaic.placed]):
+        notes["views"] = (
+            f"{repeated[0].name} and {repeated[1].name} show the same ground. Each is searched, so a building "
+            "can come out once for each; the `image` column tells them apart."
+        )
     for mosaic in mosaics:
+        if (
+            len(mosaic.sources) > 1
+            and shapely.area(mosaic.outlines).sum() > 1.3 * shapely.union_all(mosaic.outlines).area
+        ):
+            notes.setdefault(
+                "overlap",
+                f"The files of {mosaic.name} overlap widely, and only one is searched at each place. "
+                "If they are of different dates, run them separately.",
+            )
         if mosaic.gsd is None:
             notes.setdefault(
                 "scale",
@@ -55,3 +71,10 @@ def assumptions(mosaics: Sequence[Mosaic], scale: Scale) -> list[str]:
                 f"and blue, {source.bands.reason}. Choose others with --bands.",
             )
     return list(notes.values())
+
+
+def _same_ground(mosaics: list[Mosaic]) -> tuple[Mosaic, Mosaic] | None:
+    """Return two mosaics whose first files lie one on the other, if there are any."""
+    firsts = [mosaic.outlines[0] for mosaic in mosaics]
+    pairs = shapely.STRtree(firsts).query(shapely.centroid(firsts), "within").T.tolist() if firsts else []
+    return next(((mosaics[i], mosaics[j]) for i, j in pairs if i < j and mosaics[i].crs == mosaics[j].crs), None)

@@ -9,6 +9,7 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Shapes
+from overlens.errors import OverlensError
 
 WGS84 = "EPSG:4326"
 _EARTH = pyproj.Geod(ellps="WGS84")
@@ -22,7 +23,13 @@ def parse_crs(crs: str) -> pyproj.CRS:
 
 @lru_cache(maxsize=64)
 def _transformer(source: str, target: str) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+    try:
+        return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+    except pyproj.exceptions.ProjError as error:
+        raise OverlensError(
+            f"One input is in {crs_name(source)} and another in {crs_name(target)}, and there is no "
+            "conversion between them. Give all inputs the same CRS."
+        ) from error
 
 
 def reproject_points(points: Floats, source: str | None, target: str | None) -> Floats:

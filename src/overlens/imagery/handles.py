@@ -19,6 +19,7 @@ from overlens.imagery.grid import Window
 from overlens.imagery.source import Source, gdal_settings, open_dataset
 
 _MAX_OPEN = 64
+_FILL_BELOW, _FILL_ABOVE = -9999, 1e30
 
 
 @dataclass
@@ -102,7 +103,7 @@ def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] |
         rgba = colours.take(planes[0], axis=0, mode="clip")
         return rgba[..., :3], valid & (rgba[..., 3] > 0)
     if planes.dtype != np.uint8:
-        # Sensors never record zero in every band: that is fill, and would skew the stretch.
-        valid &= np.isfinite(planes).all(axis=0) & planes.any(axis=0)
+        # Sensors never record NaN, -9999 or zero in every band. Those are fill, and would skew the stretch.
+        valid &= ((planes > _FILL_BELOW) & (planes < _FILL_ABOVE)).all(axis=0) & planes.any(axis=0)
         planes = np.where(valid, planes, 0).astype(np.float32, copy=False)
     return cv2.merge(list(planes) * (3 // len(planes))), valid

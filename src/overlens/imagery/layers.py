@@ -118,6 +118,8 @@ class Layer:
             found = shared.area and handles.read(source, Window(cols.start, rows.start, cols.stop, rows.stop))
             if found:
                 part, valid = shared.within(window), found[1].view(np.uint8)
+                if (beneath := weight[part] > 0).any():  # an untagged black collar must not hide a picture
+                    valid = (found[1] & ~(beneath & ~found[0].any(axis=2))).view(np.uint8)
                 cv2.copyTo(np.ascontiguousarray(found[0]), valid, pixels[part])
                 weight[part] |= valid * np.uint8(255)
         return (pixels, weight) if weight.any() else None

@@ -14,7 +14,7 @@ from overlens.groups import connected_groups
 from overlens.imagery.ground import areas_m2, reproject
 from overlens.imagery.source import Source, find_rasters, open_source
 
-_SAME_GROUND_IOU = 0.95
+_SAME_GROUND_IOU = 0.8
 _ADJOINING_PX = 2
 
 
@@ -98,7 +98,7 @@ class Mosaic:
 def open_mosaics(paths: Iterable[str], *, bands: Sequence[int] | None = None, gsd: float | None = None) -> list[Mosaic]:
     """Open files and folders. Georeferenced files that touch or overlap become one mosaic.
 
-    Files with the same extent are views of one place, such as two dates, and stay apart.
+    Files with nearly the same extent are views of one place, such as two dates, and stay apart.
     Mosaics with a CRS come first, and those with no georeference last.
     """
     sources = [open_source(path, bands) for path in find_rasters(paths)]

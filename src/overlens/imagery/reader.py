@@ -63,9 +63,9 @@ class Reader:
             if image is None:
                 image = Image(pixels, valid)
             else:
-                cv2.copyTo(pixels, (valid & ~image.valid).view(np.uint8), image.pixels)
+                cv2.copyTo(pixels, (valid & ~image.pixels.any(axis=2)).view(np.uint8), image.pixels)
                 image.valid[valid] = True
-            if image.valid.all():
+            if len(self._layers) > 1 and image.pixels.any(axis=2).all():  # black gives way to later layers
                 break
         return image if image is not None and image.valid.any() else None
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,8 @@ from overlens.imagery.tile_names import WEB_MERCATOR, tile_transform
 RASTER_SUFFIXES = frozenset(
     (".tif", ".tiff", ".gtiff", ".vrt", ".png", ".jpg", ".jpeg", ".jp2", ".webp", ".bmp", ".img", ".ntf")
 )
+
+_SMALL_FILE_PX = 1024
 
 # Images with no georeference are ordinary input here.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -134,6 +136,8 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             raise ImageryError(f"{path} holds no bands of its own. Give one of: {dataset.subdatasets}.")
         chosen = choose_bands(dataset, bands)
         dtype = dataset.dtypes[chosen.indexes[0] - 1]
+        if any(dataset.dtypes[band - 1] != dtype for band in chosen.indexes):
+            raise ImageryError(f"{path} has bands of different types, {dataset.dtypes}. Convert them to one.")
         if dtype.startswith("complex"):
             raise ImageryError(f"{path} holds complex numbers, as radar does. Give optical imagery.")
         transform, crs, placed_by = _georeference(dataset, path)
@@ -147,7 +151,7 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             dtype="uint8" if chosen.reason == "palette" else dtype,
             band_count=dataset.count,
             bands=chosen,
-            striped=dataset.block_shapes[0][1] >= dataset.width,
+            striped=_is_striped(dataset),
             overviews=() if chosen.reason == "palette" else _overviews(dataset, path),
         )
 
@@ -188,6 +192,14 @@ def _crs_from_prj(prj: Path) -> str | None:
         return str(rasterio.CRS.from_user_input(prj.read_text(encoding="utf-8-sig").strip()).to_wkt())
     except ValueError as error:
         raise ImageryError(f"{prj} does not hold a CRS: {error} Correct it or remove it.") from error
+
+
+def _is_striped(dataset: Any) -> bool:
+    """Whether reading any window decodes whole rows. A VRT is judged by its first member."""
+    if dataset.driver == "VRT" and len(dataset.files) > 1:
+        with suppress(RasterioError), rasterio.open(dataset.files[1]) as member:
+            return bool(member.block_shapes[0][1] >= member.width > _SMALL_FILE_PX)
+    return bool(dataset.block_shapes[0][1] >= dataset.width)
 
 
 def _overviews(dataset: Any, path: str) -> tuple[int, ...]:

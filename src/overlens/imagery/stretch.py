@@ -8,6 +8,7 @@ from overlens.arrays import Floats, Pixels
 
 # Roofs are often the brightest things in a scene, so very little is cut off.
 PERCENTILES = (0.2, 99.8)
+_CEILINGS = (32767, 65535)  # untagged fill or glare, which says nothing of the rest
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Stretch:
     @classmethod
     def fit(cls, sample: Floats) -> "Stretch":
         """Fit to valid pixels, shaped (n, 3)."""
-        low, high = np.percentile(sample, PERCENTILES, axis=0).astype(np.float32)
+        recorded = sample[~np.isin(sample, _CEILINGS).all(axis=1)]
+        low, high = np.percentile(recorded if len(recorded) else sample, PERCENTILES, axis=0).astype(np.float32)
         return cls(low, high)
 
     def __call__(self, pixels: Floats) -> Pixels:

@@ -13,15 +13,23 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.labels.vectors import read_vectors
 
 
-def areas_of_interest(path: PathLike, mosaics: list[Mosaic]) -> list[Any]:
-    """Return the part of a file's polygons that each mosaic covers, in that mosaic's coordinates."""
-    vectors = read_vectors(Path(path))
+def areas_of_interest(path: PathLike, mosaics: list[Mosaic], layer: str | None = None) -> list[Any]:
+    """Return the part of a file's polygons that each mosaic covers, in that mosaic's coordinates.
+
+    A layer can also be named in the path, as in `project.gpkg:district`.
+    """
+    file, _, named = str(path).rpartition(":")
+    if not Path(path).exists() and Path(file).is_file():
+        path, layer = file, named
+    vectors = read_vectors(Path(path), layer, choose_with=f"--aoi {path}:LAYER")
     areas = []
     for mosaic in mosaics:
         extent = shapely.box(*mosaic.bounds)
         # Cut first: the far parts of a country's outline may have no place in the mosaic's CRS.
         reach = reproject_extent(shapely.affinity.scale(extent, 1.1, 1.1), mosaic.crs, vectors.crs)
         near = shapely.union_all(vectors.shapes[vectors.near(extent, mosaic.crs)]) & reach
+        if not mosaic.placed and 0 < near.area < 1:
+            raise LabelError(f"{path} is in map coordinates, but {mosaic.name} has no georeference. Give it in pixels.")
         areas.append(
             reproject_extent(near, vectors.crs, mosaic.crs).buffer(0) & extent if near.area else shapely.Polygon()
         )

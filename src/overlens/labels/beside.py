@@ -36,15 +36,16 @@ def read_beside(
         by_stem[vectors.path.stem].append(vectors)
     raster_stems = {path.stem for path in rasters}
     shared = [vectors for vectors in files if vectors.path.stem not in raster_stems]
-
-    reaching = _file_finder(shared)
+    reaching = _file_finder(files)
 
     paired: list[tuple[Mosaic, Shapes, bool]] = []
     notes = []
     for mosaic in mosaics:
-        own = [vectors for source in mosaic.sources for vectors in by_stem[Path(source.path).stem]]
+        own = [v for source in mosaic.sources for v in _closest(Path(source.path), by_stem[Path(source.path).stem])]
         if mosaic.placed:
-            found = {vectors.path: _by_position(mosaic, vectors) for vectors in own + reaching(mosaic)}
+            # An image with a file of its own does not take another image's, which may be of another date.
+            others = [v for v in reaching(mosaic) if len(own) < len(mosaic.sources) or v.path.stem not in raster_stems]
+            found = {vectors.path: _by_position(mosaic, vectors) for vectors in own + others}
         else:
             named = own + [vectors for vectors in shared if vectors.images is not None or len(rasters) == 1]
             found = {v.path: shapes for v in named if (shapes := _in_pixels(mosaic, v)) is not None}
@@ -59,7 +60,8 @@ def read_beside(
             f"No polygon of {', '.join(map(str, vector_files[:3]))} lies on {mosaics[0].name}. "
             + (notes[0] if notes else "Check that they show the same place, and that each has the right CRS.")
         )
-    whole = complete or is_labelled_chip_set([p[0] for p in paired], [p[1] for p in paired])
+    file_for_each = not shared and len(files) == len(rasters) > 1
+    whole = complete or is_labelled_chip_set([p[0] for p in paired], [p[1] for p in paired], file_for_each)
     scenes = [
         LabelledScene(
             mosaic,
@@ -74,8 +76,17 @@ def read_beside(
         if all(scene.region is None for scene in scenes)
         else "the neighbourhoods of the labels (--complete takes whole images, --aoi an area you draw)"
     )
+    if shared and len(files) > 1:
+        names = ", ".join(vectors.path.name for vectors in files[:4]) + (", ..." if len(files) > 4 else "")
+        notes.append(f"The polygons of {len(files)} files are taken for buildings: {names}.")
     faults: Counter[str] = sum((vectors.faults for vectors in files), Counter())
     return Dataset(name, "rasters beside vectors", scenes, coverage, faults, notes)
+
+
+def _closest(raster: Path, namesakes: list[Vectors]) -> list[Vectors]:
+    """Of the files with a raster's name, keep those whose folders are most like its own, as `val` with `val`."""
+    likeness = [len(set(raster.parent.parts) & set(vectors.path.parent.parts)) for vectors in namesakes]
+    return [vectors for vectors, shared in zip(namesakes, likeness, strict=True) if shared == max(likeness)]
 
 
 def _by_position(mosaic: Mosaic, vectors: Vectors) -> Shapes:
@@ -119,11 +130,12 @@ def _combine(found: dict[Path, Shapes]) -> Shapes:
         # Such as labels beside a model's output, or beside an area of interest.
         paths = [path for _, path in unique.values()]
         pairs = shapely.STRtree(shapes).query(shapely.point_on_surface(shapes), "within").T.tolist()
-        covered = {i: j for i, j in pairs if paths[i] != paths[j]}
-        if len(covered) > _MAX_SHARE_COVERED * len(shapes):
-            i, j = covered.popitem()
-            raise LabelError(
-                f"{paths[i]} and {paths[j]} both have polygons on the same buildings. "
-                "Name the imagery and the one file that holds the labels, in place of their folder."
-            )
+        rival = {a: paths[b] for i, j in pairs if paths[i] != paths[j] for a, b in ((i, j), (j, i))}
+        contested = Counter(paths[i] for i in rival)
+        for i, other in rival.items():
+            if contested[paths[i]] > _MAX_SHARE_COVERED * len(found[paths[i]]):
+                raise LabelError(
+                    f"{paths[i]} and {other} both have polygons on the same buildings. "
+                    "Name the imagery and the one file that holds the labels, in place of their folder."
+                )
     return shapes

@@ -16,18 +16,19 @@ _RIM_M = 8
 _WHOLE_SCENE_SHARE = 0.8
 _CHIP_PX = 1024
 _LABELLED_CHIP_SHARE = 0.6
+_MIN_LABELLED_CHIPS = 5  # one small patch of labels can touch four
 
 
-def is_labelled_chip_set(mosaics: list[Mosaic], buildings: list[Shapes]) -> bool:
-    """Whether these are small images of which most hold labels. People label those whole."""
+def is_labelled_chip_set(mosaics: list[Mosaic], buildings: list[Shapes], file_for_each: bool) -> bool:
+    """Whether these are small images that each have a label file, or mostly hold labels. Those are labelled whole."""
     sources = [source for mosaic in mosaics for source in mosaic.sources]
-    if len(sources) < 2 or any(max(source.width, source.height) > _CHIP_PX for source in sources):
+    if any(max(source.width, source.height) > _CHIP_PX for source in sources):
         return False
     labelled = sum(
         len(np.unique(mosaic.index.query(shapes, "intersects")[1]))
         for mosaic, shapes in zip(mosaics, buildings, strict=True)
     )
-    return labelled >= _LABELLED_CHIP_SHARE * len(sources)
+    return file_for_each or labelled >= max(_MIN_LABELLED_CHIPS, _LABELLED_CHIP_SHARE * len(sources))
 
 
 def labelled_neighbourhoods(mosaic: Mosaic, buildings: Shapes) -> Any:

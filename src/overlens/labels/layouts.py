@@ -14,6 +14,8 @@ from overlens.labels.spacenet import read_spacenet
 from overlens.labels.vectors import VECTOR_SUFFIXES
 from overlens.labels.xbd import read_xbd, xbd_labels
 
+_LAYOUTS = "Give rasters with a vector file of building outlines, an xBD folder or a SpaceNet folder."
+
 
 def open_datasets(
     paths: Sequence[str],
@@ -45,7 +47,7 @@ def open_datasets(
         elif known := read_xbd(path, bands, gsd) or read_spacenet(path, bands, gsd):
             datasets.append(known)
         else:
-            rasters, vectors = files_under(path, RASTER_SUFFIXES), labels_in(path)
+            rasters, vectors = _imagery_in(path), labels_in(path)
             if not rasters and not vectors:
                 raise LabelError(f"{path} holds neither imagery nor labels. {_LAYOUTS}")
             if rasters and vectors:
@@ -56,7 +58,7 @@ def open_datasets(
 
     if loose_rasters or loose_vectors:
         first = (loose_rasters or loose_vectors)[0]
-        rasters = loose_rasters or files_under(first.parent, RASTER_SUFFIXES)
+        rasters = loose_rasters or _imagery_in(first.parent)
         vectors = loose_vectors or [path for path in labels_in(first.parent) if path.parent == first.parent]
         if not rasters or not vectors:
             raise LabelError(f"{first} has no {'labels' if rasters else 'imagery'} beside it. {_LAYOUTS}")
@@ -77,7 +79,9 @@ def label_files(folder: Path) -> list[Path]:
     ]
 
 
-_LAYOUTS = "Give rasters with a vector file of building outlines, an xBD folder or a SpaceNet folder."
+def _imagery_in(folder: Path) -> list[Path]:
+    found = files_under(folder, RASTER_SUFFIXES)
+    return [path for path in found if not {"masks", "labels"} & set(path.relative_to(folder).parts)]
 
 
 def _places(folder: Path, rasters: list[Path], vectors: list[Path]) -> list[tuple[Path, list[Path], list[Path]]]:

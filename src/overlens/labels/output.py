@@ -40,13 +40,17 @@ class Features(NamedTuple):
 class VectorOutput:
     """An output file. It is checked at once, and appears only when it is complete."""
 
-    def __init__(self, path: Path, *, overwrite: bool) -> None:
+    def __init__(self, path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
         if path.suffix.lower() not in _DRIVERS:
             raise OutputError(f"{path} is in no known format. End its name in one of: {', '.join(_DRIVERS)}.")
         self._path = path
         self._overwrite = overwrite
         self._driver = _DRIVERS[path.suffix.lower()]
         self._companions = [path.with_name(path.stem + end) for end in _COMPANIONS.get(self._driver, ())]
+        # The .prj of an earlier Shapefile is that file's own. With no Shapefile there, it is the imagery's.
+        at_risk = {file.resolve() for file in ([path] if path.exists() else self._companions) if file.exists()}
+        if at_risk and (clash := next((file for file in inputs if file.resolve() in at_risk), None)):
+            raise OutputError(f"Writing {path} would replace {clash}, which is part of the input. Choose another name.")
         check_output(path, overwrite=overwrite, companions=self._companions)
 
     def write(self, batches: Iterable[Features], columns: dict[str, str], crs: str | None) -> int:

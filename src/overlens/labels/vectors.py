@@ -17,7 +17,7 @@ from overlens.arrays import Ids, Shapes
 from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs, reproject_extent
 
-VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".kml", ".gml"))
+VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".geoparquet", ".kml", ".gml"))
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,30 @@ class Vectors:
         return np.sort(self._index.query(reproject_extent(outline, crs, self.crs)))
 
 
-def read_vectors(path: Path, layer: str | None = None) -> Vectors:
+def read_vectors(path: Path, layer: str | None = None, choose_with: str = "--layer") -> Vectors:
     """Read a file's polygons. A file with several layers of polygons needs `layer`."""
     if not path.exists():
         raise LabelError(f"{path} does not exist. Check the path.")
     try:
-        wkb, crs, images = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_ogr(path, layer)
+        wkb, crs, images = (
+            _read_parquet(path) if "parquet" in path.suffix.lower() else _read_ogr(path, layer, choose_with)
+        )
     except (DataSourceError, DataLayerError, ValueError, KeyError) as error:
-        cause = "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0].rstrip(".")
+        cause = (
+            "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0].rstrip(".")
+        )
         raise LabelError(f"{path} cannot be read as vectors: {cause}. Export it again.") from error
-    shapes, kept, faults = repair(shapely.from_wkb(wkb, on_invalid="fix"))
+    features = shapely.from_wkb(wkb, on_invalid="fix")
+    parts, feature_of = shapely.get_parts(features, return_index=True)
+    shapes, kept, faults = repair(parts)
+    faults["dropped"] += len(features) - len(np.unique(feature_of))  # those with no geometry
     if len(wkb) and not len(shapes):
         raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
     # GeoJSON with no crs member is read as WGS84, whatever its numbers are.
     if crs and len(shapes) and parse_crs(crs).is_geographic:
         west, south, east, north = shapely.total_bounds(shapes)
         crs = crs if max(-west, east) <= 360 and max(-south, north) <= 90 else None
-    return Vectors(path, shapes, crs, None if images is None else images[kept], faults)
+    return Vectors(path, shapes, crs, None if images is None else images[feature_of[kept]], faults)
 
 
 def repair(shapes: Shapes) -> tuple[Shapes, Ids, Counter[str]]:
@@ -78,22 +85,22 @@ def repair(shapes: Shapes) -> tuple[Shapes, Ids, Counter[str]]:
     return shapes[usable], np.flatnonzero(usable), faults
 
 
-def _read_ogr(path: Path, layer: str | None) -> tuple[Any, str | None, Any]:
+def _read_ogr(path: Path, layer: str | None, choose_with: str) -> tuple[Any, str | None, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # GDAL's remarks on open rings and measures; `repair` sees to both
         if layer is None and path.suffix.lower() not in (".geojson", ".json"):
-            layer = _only_polygon_layer(path)
+            layer = _only_polygon_layer(path, choose_with)
         meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer, columns=["image"], force_2d=True)
     if wkb is None:
         raise LabelError(f"{path} has no geometry. Give a file of polygons.")
     return wkb, meta["crs"], fields[0] if fields else None
 
 
-def _only_polygon_layer(path: Path) -> str | None:
+def _only_polygon_layer(path: Path, choose_with: str) -> str | None:
     layers = pyogrio.list_layers(path)
     names = [name for name, kind in layers if kind and ("Polygon" in kind or "Surface" in kind or kind == "Unknown")]
     if len(names) > 1:
-        raise LabelError(f"{path} has several layers of polygons: {', '.join(names)}. Choose one with --layer.")
+        raise LabelError(f"{path} has several layers of polygons: {', '.join(names)}. Choose one with {choose_with}.")
     return names[0] if names else None
 
 

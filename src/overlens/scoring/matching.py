@@ -10,6 +10,8 @@ import shapely
 from overlens.arrays import Floats, Ids, Shapes
 from overlens.scoring.counts import Counts
 
+_CLIPPED_AT_ONCE = 32
+
 
 def match(truths: Shapes, proposals: Shapes, scores: Floats, min_iou: float = 0.5) -> Ids:
     """Return the truth that each proposal takes, or -1. All shapes are valid, or None.
@@ -89,7 +91,14 @@ def compare(
 def clip(shapes: Shapes, region: Any) -> Shapes:
     """Cut shapes to a region. Those outside it become empty."""
     shapely.prepare(region)
-    clipped = shapes.copy()
-    crossing = ~shapely.contains(region, shapes)
-    clipped[crossing] = shapely.buffer(shapely.intersection(shapes[crossing], region), 0)
+    inside = shapely.contains(region, shapes)
+    crossing = np.flatnonzero(~inside & shapely.intersects(region, shapes))
+    clipped = np.where(inside, shapes, shapely.Polygon())
+    if len(crossing) <= _CLIPPED_AT_ONCE:
+        clipped[crossing] = shapely.buffer(shapely.intersection(shapes[crossing], region), 0)
+        return clipped
+    # Each cut costs as much as the region has vertices, so each half of the shapes takes only the part near it.
+    corners = shapely.bounds(shapes[crossing])[:, :2]
+    for half in np.array_split(crossing[np.argsort(corners[:, np.ptp(corners, axis=0).argmax()])], 2):
+        clipped[half] = clip(shapes[half], (region & shapely.box(*shapely.total_bounds(shapes[half]))).buffer(0))
     return clipped

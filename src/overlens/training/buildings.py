@@ -24,7 +24,7 @@ from overlens.training.crops import Batch, Cropper
 from overlens.training.export import export, fixed_window, load_weights
 from overlens.training.interrupt import catching_interrupt
 from overlens.training.loop import Budget, Schedule, fit
-from overlens.training.networks import build_network
+from overlens.training.networks import build_network, workable_crop
 from overlens.training.objective import DenseObjective
 from overlens.training.prepare import Example, prepare
 from overlens.training.provenance import draft_card
@@ -49,13 +49,16 @@ def train_buildings(
     steps: int | None,
     deadline: float,
     seed: int,
+    workers: int | None,
     progress: Progress,
 ) -> dict[str, Any]:
     """Train for `steps` or else until `deadline`, write the model to `path`, and return a summary."""
     torch.manual_seed(seed)
+    torch.set_num_threads(workers or torch.get_num_threads())
     network, design = _starting_network(config, parent)
     started = time.monotonic()
     card = draft_card(datasets, config, design, fixed_window(network), parent.card if parent else None)
+    settings = config.training.model_copy(update={"crop": workable_crop(network, config.training.crop, card.window)})
     # A trial, so that a network that cannot be exported fails now. It also shows how much time to keep back.
     export(network, card, path, np.zeros((288, 288, 3), dtype=np.uint8))
     deadline -= time.monotonic() - started + _EXIT_SECONDS
@@ -75,7 +78,6 @@ def train_buildings(
         with catching_interrupt() as interrupt:
             if parent and validation.enough:
                 check(network.eval(), 0)  # training must beat the model it starts from
-            settings = config.training
             rate = settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE)
             steps_taken = fit(
                 network,
@@ -122,7 +124,7 @@ def _starting_network(config: Config, parent: Model | None) -> tuple[nn.Module, 
 def _prepare(
     datasets: Sequence[Dataset], card: Card, folder: Path, seconds: float, progress: Progress
 ) -> list[Example]:
-    examples, all_ready = prepare(datasets, card.scale, folder, time.monotonic() + seconds, progress)
+    examples, all_ready = prepare(datasets, card.scale, card.window, folder, time.monotonic() + seconds, progress)
     if not any(len(example.chip.objects) for example in examples):
         raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
     if not all_ready:

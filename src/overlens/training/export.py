@@ -3,6 +3,7 @@
 import copy
 import io
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,16 +36,19 @@ _PREFIX = "0."  # the network is the first stage of what is traced
 
 def fixed_window(network: nn.Module) -> int | None:
     """Return the input size to fix for a network that looks at its whole input; None for a local one."""
-    try:
-        graph = _trace(network, None).graph
-        return FIXED_WINDOW if any(node.op_type in _GLOBAL_OPERATORS for node in graph.node) else None
-    except (RuntimeError, AssertionError, ValueError):
-        pass  # some layers, adaptive pooling among them, export at one size only
+    # Pooling to a fixed size can only be exported for a fixed input.
+    if not any(isinstance(layer, nn.AdaptiveAvgPool2d | nn.AdaptiveMaxPool2d) for layer in network.modules()):
+        with suppress(RuntimeError, AssertionError, ValueError):
+            if not any(node.op_type in _GLOBAL_OPERATORS for node in _trace(network, None).graph.node):
+                return None
     try:
         _trace(network, FIXED_WINDOW)
     except (RuntimeError, AssertionError, ValueError) as error:
         cause = str(error).partition("\n")[0]
-        raise ModelError(f"This network cannot be exported at {FIXED_WINDOW} px: {cause} Check [network].") from error
+        raise ModelError(
+            f"This network cannot be exported at {FIXED_WINDOW} px: {cause} "
+            f"Check [network]; a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`."
+        ) from error
     return FIXED_WINDOW
 
 
@@ -86,6 +90,7 @@ def _trace(network: nn.Module, window: int | None) -> onnx.ModelProto:
     side = window or 128
     free = {0: "batch"} if window else {0: "batch", 2: "rows", 3: "cols"}
     buffer = io.BytesIO()
+    torch._C._jit_set_onnx_log_output_stream("stderr")  # a failed trace prints its graph, and stdout is for results
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Without folding, and with initializers as inputs, each weight keeps its value and its name.

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import timm
@@ -59,6 +59,15 @@ def build_network(config: dict[str, Any], channels: int, *, pretrained: bool) ->
         weights = "imagenet" if pretrained else None
         network: nn.Module = smp.create_model(decoder, f"tu-{encoder}", weights, classes=channels, **options)
         return network
+
+
+def workable_crop(network: nn.Module, crop: int, window: int | None) -> int:
+    """Return `crop`, or the window for a network that takes no other size, as most transformers."""
+    for side in filter(None, (crop, window)):
+        with suppress(AssertionError, RuntimeError, ValueError), torch.no_grad():
+            network.eval()(torch.zeros(1, 3, side, side))
+            return side
+    raise ModelError(f"This network does not take crops of {crop} px. Raise `crop` under [training].")
 
 
 def input_statistics(encoder: str) -> tuple[tuple[float, ...], tuple[float, ...]]:

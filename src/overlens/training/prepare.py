@@ -53,9 +53,9 @@ class _Job(NamedTuple):
 
 
 def prepare(
-    datasets: Sequence[Dataset], scale: Scale, folder: Path, deadline: float, progress: Progress
+    datasets: Sequence[Dataset], scale: Scale, window: int | None, folder: Path, deadline: float, progress: Progress
 ) -> tuple[list[Example], bool]:
-    """Return the examples, and whether all were ready by `deadline`. Their arrays stay in `folder`."""
+    """Return the examples, and whether all were ready by `deadline`. Each fits `window` and is stored in `folder`."""
     scenes = [(i, scene) for i, dataset in enumerate(datasets) for scene in dataset.scenes]
     scenes.sort(key=lambda pair: shuffled(pair[1].place))  # a cut-off then takes from every data set alike
     grids = [plan_grid(scene.mosaic, scale) for _, scene in scenes]
@@ -66,6 +66,8 @@ def prepare(
     ]
     side = int(np.clip(math.sqrt(sum(areas) / _WANTED_CHIPS), *_CHIP_SIDES))
 
+    side = min(side, window * 2 // 3) if window else side  # a chip can be half as large again
+
     def jobs() -> Iterator[_Job]:
         for (dataset, scene), grid in zip(scenes, grids, strict=True):
             reader = Reader(scene.mosaic, grid)
@@ -74,9 +76,9 @@ def prepare(
             )
             trees = shapely.STRtree(buildings), shapely.STRtree(ignored)
             cells = cells_touching(scene.mosaic, grid, grid.even_side(side))
-            windows = [cell for cell in cells if region is None or region.intersects(cell.box)]
-            for window in windows:
-                yield _Job(dataset, scene, reader, *trees, region, window, last=window == windows[-1])
+            cells = [cell for cell in cells if region is None or region.intersects(cell.box)]
+            for cell in cells:
+                yield _Job(dataset, scene, reader, *trees, region, cell, last=cell == cells[-1])
 
     examples: list[Example] = []
     done = 0

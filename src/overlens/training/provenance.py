@@ -15,7 +15,7 @@ _KNOWN_SOURCES = {
     "SpaceNet": "SpaceNet, CC BY-SA 4.0",
 }
 _NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial use only, because it was trained on xBD"
-_UNSTATED = "not stated"
+_UNSTATED, _AND = "not stated", "; and "
 # Finer pixels than these cost time, and show the network less of each building's surroundings.
 _FINEST_USEFUL_GSD = 0.4
 _USUAL_GSD = 0.5
@@ -31,7 +31,6 @@ def draft_card(
     """Return the card as it stands before training: no scores, and default or inherited thresholds."""
     mean, std = (parent.mean, parent.std) if parent else input_statistics(network["encoder"])
     data = [*(parent.training_data if parent else ()), *(_credit(dataset, config) for dataset in datasets)]
-    uses_xbd = any(dataset.layout == "xBD" for dataset in datasets)
     lean = network["decoder"] == "lean"
     return Card.model_validate(
         {
@@ -48,11 +47,18 @@ def draft_card(
             "thresholds": parent.thresholds if parent else DEFAULT_THRESHOLDS,
             "network": network,
             "training_data": list(dict.fromkeys(data)),
-            "licence": config.card.licence
-            or (_NON_COMMERCIAL if uses_xbd else parent.licence if parent else _UNSTATED),
+            "licence": _licence(datasets, config, parent),
             "scores": {},
         }
     )
+
+
+def _licence(datasets: Sequence[Dataset], config: Config, parent: Card | None) -> str:
+    """Inherited terms stand, whatever the config adds to them."""
+    terms = [*(parent.licence.split(_AND) if parent else ()), config.card.licence]
+    if any(dataset.layout == "xBD" for dataset in datasets):
+        terms.insert(0, _NON_COMMERCIAL)
+    return _AND.join(dict.fromkeys(term for term in terms if term and term != _UNSTATED)) or _UNSTATED
 
 
 def _credit(dataset: Dataset, config: Config) -> TrainingData:

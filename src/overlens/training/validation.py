@@ -79,16 +79,12 @@ class Validation:
     def _predict(self, network: nn.Module, example: Example) -> Prediction:
         pixels, _, ground = example.chip.load()
         window = Window(0, 0, *ground.shape[::-1])
-        padded = window.aligned(self._card.stride)
+        padded = window.aligned(self._card.window or self._card.stride)
         pixels = np.pad(pixels, ((0, padded.bottom - window.bottom), (0, padded.right - window.right), (0, 0)))
         with torch.no_grad():
             logits = network(torch.from_numpy(normalise(pixels, self._card.mean, self._card.std))[None])
-        return Prediction(
-            window,
-            window,
-            torch.sigmoid(logits)[0].contiguous().numpy()[:, *window.within(padded)],
-            ground > 0,
-        )
+        probabilities = torch.sigmoid(logits)[0].numpy()
+        return Prediction(window, window, probabilities[:, *window.within(padded)], ground > 0)
 
     def _score(self, predictions: list[Prediction], thresholds: Thresholds) -> Counts:
         total = Counts()
