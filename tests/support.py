@@ -29,7 +29,7 @@ CARD = {
     "bands": ["red", "green", "blue"],
     "mean": [0.5, 0.5, 0.5],
     "std": [1, 1, 1],
-    "gsd": {"finest": 0.3, "coarsest": 0.6, "preferred": 0.4, "assumed": 0.5},
+    "gsd": {"finest": 0.3, "coarsest": 0.6, "assumed": 0.5},
     "stride": 16,
     "halo": 32,
     "window": None,

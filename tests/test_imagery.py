@@ -19,7 +19,7 @@ from overlens.imagery.mosaic import open_mosaics
 from overlens.imagery.reader import Reader
 from overlens.imagery.tile_names import tile_transform
 
-SCALE = Scale(0.3, 0.6, 0.4, 0.5)
+SCALE = Scale(0.3, 0.6, 0.5)
 TOWN_CRS = "EPSG:32625"
 SQUARE = shapely.box(100, 100, 140, 130)
 

@@ -36,7 +36,7 @@ def train(data, folder, config=QUICK, name="m.onnx", **options):
 
 
 def examples_of(data, folder):
-    return prepare(open_datasets([str(data)]), Scale(0.3, 0.6, 0.4, 0.5), None, folder, np.inf, silent)[0]
+    return prepare(open_datasets([str(data)]), Scale(0.3, 0.6, 0.5), None, folder, np.inf, silent)[0]
 
 
 def test_a_network_learns_from_nothing(tmp_path, town):

@@ -12,7 +12,6 @@ from overlens.imagery.mosaic import Mosaic
 
 MAX_UPSAMPLING = 3
 _SLACK = 1.03  # so that zoom-19 tiles, 0.298 m at the equator, count as 0.3 m
-_WHOLE_FACTOR_SLACK = 1.2
 
 
 class Window(NamedTuple):
@@ -59,26 +58,23 @@ class Scale(NamedTuple):
 
     finest: float
     coarsest: float
-    preferred: float  # where imagery finer than the range is brought to
     assumed: float  # taken for imagery that does not give its own
 
     def working_gsd(self, gsd: float) -> float:
         """Return the pixel size to resample to.
 
-        >>> scale = Scale(finest=0.3, coarsest=0.6, preferred=0.4, assumed=0.5)
+        >>> scale = Scale(finest=0.3, coarsest=0.6, assumed=0.5)
         >>> [round(scale.working_gsd(gsd), 3) for gsd in (0.05, 0.237, 0.27, 0.35, 1.0)]
-        [0.4, 0.474, 0.4, 0.35, 0.6]
+        [0.3, 0.474, 0.3, 0.35, 0.6]
         """
         if gsd > self.coarsest * _SLACK:
             return self.coarsest
         if gsd >= self.finest / _SLACK:
             return gsd
-        # Averaging whole pixels is sharper and quicker than interpolating, and suits overviews.
-        for factor in (2 ** round(math.log2(self.preferred / gsd)), round(self.preferred / gsd)):
-            near = 1 / _WHOLE_FACTOR_SLACK <= gsd * factor / self.preferred <= _WHOLE_FACTOR_SLACK
-            if near and self.finest <= gsd * factor <= self.coarsest:
-                return gsd * factor
-        return self.preferred
+        # Averaging whole pixels is sharper and quicker than interpolating. But small buildings need the
+        # detail, so it is not worth landing in the coarsest third of the range for.
+        averaged = gsd * math.ceil(self.finest / _SLACK / gsd)
+        return averaged if averaged <= (self.finest + 2 * self.coarsest) / 3 * _SLACK else self.finest
 
 
 @dataclass(frozen=True)

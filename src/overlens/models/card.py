@@ -29,7 +29,6 @@ class PixelSizes(Strict):
 
     finest: Positive
     coarsest: Positive
-    preferred: Positive
     assumed: Positive
 
 

@@ -17,7 +17,7 @@ _KNOWN_SOURCES = {
 _NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial use only, because it was trained on xBD"
 _UNSTATED, _AND = "not stated", "; and "
 # Finer pixels than these cost time, and show the network less of each building's surroundings.
-_FINEST_USEFUL_GSD = 0.4
+_FINEST_USEFUL_GSD = 0.3
 _USUAL_GSD = 0.5
 
 
@@ -75,14 +75,11 @@ def _credit(dataset: Dataset, config: Config) -> TrainingData:
 def _pixel_sizes(datasets: Sequence[Dataset], config: Config, parent: Card | None) -> PixelSizes:
     unknown = parent.gsd.assumed if parent else _USUAL_GSD
     typical = statistics.median_low(scene.mosaic.gsd or unknown for data in datasets for scene in data.scenes)
-    preferred = max(typical, _FINEST_USEFUL_GSD)
     if config.training.gsd_range:
         finest, coarsest = config.training.gsd_range
-        preferred = (2 * finest + coarsest) / 3
     elif parent and typical <= parent.gsd.coarsest * 1.5:
-        finest, coarsest, preferred, _ = parent.scale
+        finest, coarsest, _ = parent.scale
     else:
-        finest, coarsest = preferred * 0.75, preferred * 1.5
-    return PixelSizes(
-        finest=round(finest, 4), coarsest=round(coarsest, 4), preferred=round(preferred, 4), assumed=typical
-    )
+        finest = round(max(0.75 * typical, _FINEST_USEFUL_GSD), 3)
+        coarsest = 2 * finest
+    return PixelSizes(finest=finest, coarsest=coarsest, assumed=typical)
