@@ -64,17 +64,19 @@ class Scale(NamedTuple):
         """Return the pixel size to resample to.
 
         >>> scale = Scale(finest=0.3, coarsest=0.6, assumed=0.5)
-        >>> [round(scale.working_gsd(gsd), 3) for gsd in (0.05, 0.237, 0.27, 0.35, 1.0)]
-        [0.3, 0.474, 0.3, 0.35, 0.6]
+        >>> [round(scale.working_gsd(gsd), 3) for gsd in (0.08, 0.13, 0.237, 0.27, 0.35, 1.0)]
+        [0.32, 0.3, 0.474, 0.3, 0.35, 0.6]
         """
         if gsd > self.coarsest * _SLACK:
             return self.coarsest
         if gsd >= self.finest / _SLACK:
             return gsd
-        # Averaging whole pixels is sharper and quicker than interpolating. But small buildings need the
-        # detail, so it is not worth landing in the coarsest third of the range for.
-        averaged = gsd * math.ceil(self.finest / _SLACK / gsd)
-        return averaged if averaged <= (self.finest + 2 * self.coarsest) / 3 * _SLACK else self.finest
+        # Small buildings need the fine end of the range. Averaging whole pixels is sharper than
+        # interpolating, so a multiple near that end will do. Halving may land further off: it reads
+        # a quarter of the pixels, from an overview, where the fine end would need them all.
+        factor = math.ceil(self.finest / _SLACK / gsd)
+        limit = (self.finest + 2 * self.coarsest) / 3 if factor == 2 else 1.1 * self.finest
+        return gsd * factor if gsd * factor <= limit * _SLACK else self.finest
 
 
 @dataclass(frozen=True)

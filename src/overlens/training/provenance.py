@@ -28,7 +28,7 @@ def draft_card(
     window: int | None,
     parent: Card | None,
 ) -> Card:
-    """Return the card as it stands before training: no scores, and default or inherited thresholds."""
+    """Return the card as it stands before training: no scores, and default thresholds."""
     mean, std = (parent.mean, parent.std) if parent else input_statistics(network["encoder"])
     data = [*(parent.training_data if parent else ()), *(_credit(dataset, config) for dataset in datasets)]
     lean = network["decoder"] == "lean"
@@ -44,7 +44,7 @@ def draft_card(
             "stride": 16 if lean else 32,
             "halo": 64 if lean or window else 128,
             "window": window,
-            "thresholds": parent.thresholds if parent else DEFAULT_THRESHOLDS,
+            "thresholds": DEFAULT_THRESHOLDS,
             "network": network,
             "training_data": list(dict.fromkeys(data)),
             "licence": _licence(datasets, config, parent),

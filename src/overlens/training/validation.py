@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # With fewer held-out buildings, differences between checkpoints or thresholds are mostly noise.
 _ENOUGH_BUILDINGS = 300
 _ALL_LABELS_FROM = 0.6
+_REAL_GAIN = 0.01  # in F1; thresholds chosen on less do worse elsewhere
 _TRIALS = {
     "seed": (0.25, 0.35, 0.45, 0.55, 0.65),
     "body": (0.3, 0.4, 0.5, 0.6),
@@ -72,7 +73,7 @@ class Validation:
                 if time.monotonic() > deadline:
                     return best
                 trial = best.model_copy(update={name: value})
-                if (counts := self._score(self._predictions, trial)).f1 > self.counts.f1 + 0.001:
+                if (counts := self._score(self._predictions, trial)).f1 > self.counts.f1 + _REAL_GAIN:
                     best, self.counts = trial, counts
         return best
 

@@ -13,7 +13,7 @@ from overlens.models.card import Thresholds
 from overlens.tasks.buildings.outlines import smooth, trace
 from overlens.tasks.buildings.watershed import separate
 
-DEFAULT_THRESHOLDS = Thresholds(body=0.45, seed=0.45, score=0.7)
+DEFAULT_THRESHOLDS = Thresholds(body=0.4, seed=0.5, score=0.7)
 MIN_AREA_PX = 20
 
 
