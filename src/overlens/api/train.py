@@ -89,5 +89,5 @@ def _check_request(task: str, output: Path, minutes: float | None, steps: int | 
         raise OverlensError(f"--seed is {seed}. Give a whole number from 0 up.")
     if output.suffix.lower() != ".onnx":
         raise OutputError(f"{output} is not the name of a model file. End it in .onnx.")
-    if not all(map(find_spec, ("torch", "timm"))):
+    if not all(map(find_spec, ("torch", "timm", "onnx"))):
         raise OverlensError('Training needs PyTorch. In the overlens folder, run: pip install ".[train]"')
