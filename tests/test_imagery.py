@@ -132,7 +132,8 @@ def test_resampling_keeps_things_in_place(tmp_path_factory, gsd, angle, aspect):
     rows, cols = np.indices(weights.shape) + 0.5
     grid = plan_grid(open_mosaics([str(path)])[0], SCALE)
     centre = grid.transform @ (np.average(cols, weights=weights), np.average(rows, weights=weights))
-    assert shapely.Point(centre).distance(apply_affine(SQUARE.centroid, transform)) < 0.1 * grid.gsd
+    # Sampling a sharp edge moves it by a fraction of a pixel. A slip between centres and corners moves it by half.
+    assert shapely.Point(centre).distance(apply_affine(SQUARE.centroid, transform)) < 0.3 * grid.gsd
 
 
 @pytest.fixture(scope="module", params=[0.5, 0.2, 0.27])
