@@ -51,7 +51,7 @@ def savings(scene: Path, folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def agreement(first: Shapes, second: Shapes, iou: float) -> str:
-    return f"{count_matches(match(first, second, np.ones(len(second)), iou), len(first)).f1:.1%}"
+    return f"{count_matches(match(first, second, np.ones(len(second)), iou), len(first)).f1:.2%}"
 
 
 def main() -> None:

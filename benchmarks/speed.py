@@ -1,8 +1,8 @@
 """Time whole commands on small and large inputs, beside GeoDeep running the same network."""
 
 import json
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,12 @@ import onnx
 from measure import OVERLENS, arguments, peer, timed
 from onnx import helper, numpy_helper
 
-import overlens
 from overlens.models.runtime import Model
+
+SECOND_CALL = """
+import overlens, sys
+print([overlens.buildings(*sys.argv[1:], overwrite=True)["seconds"] for _ in range(2)][1])
+"""
 
 
 def for_geodeep(model: Model, path: Path) -> Path:
@@ -47,7 +51,7 @@ def main() -> None:
     namie = options.data / "scenes" / "namie.tif"
     chip = options.data / "formats" / "cogeo.tif"
 
-    print(f"overlens --help: {timed(OVERLENS, '--help', repeats=9)}")
+    print(f"overlens --help: {timed(OVERLENS, '--help', repeats=9).seconds:.2f} s")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         same = {"the same network": for_geodeep(Model("starter"), folder / "same.onnx")}
@@ -55,10 +59,8 @@ def main() -> None:
         for scene, models in ((namie, same | unet), (chip, same), (options.data / "buildings" / "banepa", {})):
             output = folder / "ours.geojson"
             ours = timed(OVERLENS, "buildings", scene, "-o", output, "--overwrite", repeats=5)
-            overlens.buildings(scene, output, overwrite=True)
-            started = time.perf_counter()
-            overlens.buildings(scene, output, overwrite=True)
-            print(f"{scene.name}: command {ours}; Python, once imported, {time.perf_counter() - started:.2f} s")
+            in_python = timed(sys.executable, "-c", SECOND_CALL, scene, output).stdout.strip()
+            print(f"{scene.name}: command {ours}; a second call in Python {in_python} s")
             for label, model in models.items():
                 theirs = timed(geodeep, scene, model, "-q", "-o", folder / "theirs.geojson", repeats=3)
                 print(f"  GeoDeep with {label}: {theirs}, {theirs.seconds / ours.seconds:.1f} times as long")

@@ -1,5 +1,6 @@
 """The `overlens` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -12,6 +13,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwinding removes the drafts, where the default action would leave them behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Imports make many objects that live to the end. Collecting among them, then and at exit, only takes time.
+    gc.set_threshold(100_000)
     from overlens.cli.commands import app
 
     try:
@@ -19,3 +22,5 @@ def main() -> None:
     except (OverlensError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()

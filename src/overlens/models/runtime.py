@@ -37,6 +37,7 @@ class Model:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # it reserves a new buffer for every shape of block
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # outlining needs the cores next
         options.log_severity_level = 4
         try:
             # From bytes, so that a model cannot name other files as its weights.

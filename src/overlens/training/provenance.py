@@ -42,7 +42,7 @@ def draft_card(
             "std": std,
             "gsd": _pixel_sizes(datasets, config, parent),
             "stride": 16 if lean else 32,
-            "halo": 64 if lean or window else 128,
+            "halo": 80 if lean else 96,
             "window": window,
             "thresholds": DEFAULT_THRESHOLDS,
             "network": network,

@@ -40,6 +40,9 @@ class Search:
             grid = plan_grid(mosaic, self.model.card.scale)
             side = block_side(self.model.card, grid, tile)
             self.runs.append(SceneRun(mosaic, grid, plan_blocks(mosaic, grid, side, area)))
+        # With fewer blocks than cores, the spare ones work inside the network.
+        if (threads := self.workers // max(1, sum(len(run.blocks) for run in self.runs))) > 1:
+            self.model = Ensemble(models, threads)
 
     def footprints(self, progress: Progress) -> Generator[tuple[SceneRun, Footprints], None, None]:
         """Yield batches of footprints in their mosaic's coordinates."""
