@@ -1,6 +1,7 @@
 """The `overlens` command."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -11,6 +12,8 @@ from overlens.errors import OverlensError
 def main() -> None:
     # Nothing here multiplies large matrices in NumPy, whose idle threads would take time from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file name must not fail a finished run
     # Unwinding removes the drafts, where the default action would leave them behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make many objects that live to the end. Collecting among them, then and at exit, only takes time.

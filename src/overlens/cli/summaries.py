@@ -25,7 +25,7 @@ def train(summary: Summary) -> str:
     else:
         lines.append(f"On held-out ground: {_counts(summary['validation'])}")
         if summary["few_labels"] and not summary["interrupted"]:
-            lines.append("With so few labels the thresholds were not tuned, and the last steps also used that ground.")
+            lines.append("That is too few buildings to tune thresholds on, so the last steps trained on them too.")
     return "\n".join(lines)
 
 

@@ -77,7 +77,7 @@ def read_beside(
         else "the neighbourhoods of the labels (--complete takes whole images, --aoi an area you draw)"
     )
     if shared and len(files) > 1:
-        names = ", ".join(vectors.path.name for vectors in files[:4]) + (", ..." if len(files) > 4 else "")
+        names = ", ".join(str(vectors.path) for vectors in files[:3]) + (" and others" if len(files) > 3 else "")
         notes.append(f"The polygons of {len(files)} files are taken for buildings: {names}.")
     faults: Counter[str] = sum((vectors.faults for vectors in files), Counter())
     return Dataset(name, "rasters beside vectors", scenes, coverage, faults, notes)
