@@ -65,13 +65,14 @@ def evaluate(
     }
     in_order = (outcome.counts for outcome in outcomes.values())
     counts = [sum(islice(in_order, len(dataset.scenes)), Counts()) for dataset in datasets]
-    if sum(counts, Counts()) == Counts():
+    total = sum(counts, Counts())
+    if total == Counts():
         raise LabelError(
             f"{datasets[0].path} has no label and no footprint on the scored ground. Check --aoi and the labels."
         )
     summary = {
         "model": str(model),
-        **sum(counts, Counts()).summary(interval=True),
+        **total.summary(interval=True),
         "data": [d.summary() | c.summary(interval=True) for d, c in zip(datasets, counts, strict=True)],
         "notes": assumptions(mosaics, search.model.card.scale) + [note for d in datasets for note in d.notes],
     }

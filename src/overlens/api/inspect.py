@@ -32,7 +32,7 @@ def inspect(
     """
     require_positive(gsd=gsd)
     name, file = str(path), Path(path)
-    if file.suffix.lower() == ".onnx" or (name in ("starter", *starter_names()) and not file.exists()):
+    if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):
         loaded = Model(name)
         return {"kind": "model", "path": str(loaded.path), **loaded.card.model_dump(mode="json")}
     if file.is_dir() and holds_labels(file):

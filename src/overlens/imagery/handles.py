@@ -81,11 +81,11 @@ def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] |
     (rows, cols), (across, down) = window.shape, source.step
     stored = rasterio.windows.Window(window.left * across, window.top * down, cols * across, rows * down)
     where = {"window": stored, "resampling": Resampling.average}
-    indexes = source.bands.indexes
+    indexes, tags = source.bands.indexes, dataset.colorinterp
     flags = dataset.mask_flag_enums[indexes[0] - 1]
 
-    if ColorInterp.alpha in dataset.colorinterp and dataset.colorinterp.index(ColorInterp.alpha) + 1 not in indexes:
-        valid = dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, out_shape=(rows, cols), **where) > 0
+    if ColorInterp.alpha in tags and (alpha := tags.index(ColorInterp.alpha) + 1) not in indexes:
+        valid = dataset.read(alpha, out_shape=(rows, cols), **where) > 0
     elif MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
         valid = dataset.read_masks(indexes[0], out_shape=(rows, cols), **where) > 0
     else:
@@ -98,7 +98,7 @@ def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] |
         recorded = planes != dataset.nodata
         # One black or saturated band is still a picture. A value such as -9999 in any band is not.
         valid &= recorded.any(axis=0) if dataset.nodata in (0, 255) else recorded.all(axis=0)
-    if dataset.colorinterp[indexes[0] - 1] == ColorInterp.palette:
+    if tags[indexes[0] - 1] == ColorInterp.palette:
         colours = np.array(list(dataset.colormap(indexes[0]).values()), dtype=np.uint8)
         rgba = colours.take(planes[0], axis=0, mode="clip")
         return rgba[..., :3], valid & (rgba[..., 3] > 0)

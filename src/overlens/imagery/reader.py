@@ -53,8 +53,11 @@ class Reader:
 
     def read(self, window: Window) -> Image | None:
         """Return the window, which may reach past the grid; None if it holds no valid pixel."""
-        image = None
+        image: Image | None = None
         for layer in (self._layers[i] for i in np.sort(self._index.query(window.box))):
+            # Missing pixels are black, and black ones give way to later layers.
+            if image is not None and not (unfilled := ~image.pixels.any(axis=2)).any():
+                break
             if (found := layer.read(self._handles, window)) is None:
                 continue
             pixels, valid = found
@@ -63,10 +66,8 @@ class Reader:
             if image is None:
                 image = Image(pixels, valid)
             else:
-                cv2.copyTo(pixels, (valid & ~image.pixels.any(axis=2)).view(np.uint8), image.pixels)
+                cv2.copyTo(pixels, (valid & unfilled).view(np.uint8), image.pixels)
                 image.valid[valid] = True
-            if len(self._layers) > 1 and image.pixels.any(axis=2).all():  # black gives way to later layers
-                break
         return image if image is not None and image.valid.any() else None
 
     def valid_area(self, windows: list[Window]) -> Any:

@@ -45,7 +45,8 @@ def read_beside(
         if mosaic.placed:
             # An image with a file of its own does not take another image's, which may be of another date.
             others = [v for v in reaching(mosaic) if len(own) < len(mosaic.sources) or v.path.stem not in raster_stems]
-            found = {vectors.path: _by_position(mosaic, vectors) for vectors in own + others}
+            candidates = {vectors.path: vectors for vectors in own + others}  # a file can be in both
+            found = {path: _by_position(mosaic, vectors) for path, vectors in candidates.items()}
         else:
             named = own + [vectors for vectors in shared if vectors.images is not None or len(rasters) == 1]
             found = {v.path: shapes for v in named if (shapes := _in_pixels(mosaic, v)) is not None}

@@ -24,11 +24,13 @@ def is_labelled_chip_set(mosaics: list[Mosaic], buildings: list[Shapes], file_fo
     sources = [source for mosaic in mosaics for source in mosaic.sources]
     if any(max(source.width, source.height) > _CHIP_PX for source in sources):
         return False
+    if file_for_each:
+        return True
     labelled = sum(
         len(np.unique(mosaic.index.query(shapes, "intersects")[1]))
         for mosaic, shapes in zip(mosaics, buildings, strict=True)
     )
-    return file_for_each or labelled >= max(_MIN_LABELLED_CHIPS, _LABELLED_CHIP_SHARE * len(sources))
+    return labelled >= max(_MIN_LABELLED_CHIPS, _LABELLED_CHIP_SHARE * len(sources))
 
 
 def labelled_neighbourhoods(mosaic: Mosaic, buildings: Shapes) -> Any:

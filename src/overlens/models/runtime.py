@@ -15,14 +15,14 @@ STARTERS = Path(__file__).parent / "starters"
 
 
 def starter_names() -> list[str]:
-    return sorted(path.stem for path in STARTERS.glob("*.onnx"))
+    return ["starter", *sorted(path.stem for path in STARTERS.glob("*.onnx"))]
 
 
 def find_model(name: str, task: str = "buildings") -> Path:
     """Return the file for a path, a starter's name, or `starter` for the task's own."""
     if Path(name).is_file():
         return Path(name)
-    starters = ["starter", *starter_names()]
+    starters = starter_names()
     if name in starters:
         return STARTERS / f"{task if name == 'starter' else name}.onnx"
     raise ModelError(f"{name} is neither a file nor a starter. Give an .onnx file or one of: {', '.join(starters)}.")

@@ -58,9 +58,9 @@ def train_buildings(
     network, design = _starting_network(config, parent)
     started = time.monotonic()
     card = draft_card(datasets, config, design, fixed_window(network), parent.card if parent else None)
-    settings = config.training.model_copy(update={"crop": workable_crop(network, config.training.crop, card.window)})
     # A trial, so that a network that cannot be exported fails now. It also shows how much time to keep back.
     export(network, card, path, np.zeros((288, 288, 3), dtype=np.uint8))
+    settings = config.training.model_copy(update={"crop": workable_crop(network, config.training.crop, card.window)})
     deadline -= time.monotonic() - started + _EXIT_SECONDS
 
     with tempfile.TemporaryDirectory(prefix="chips-", dir=path.parent, ignore_cleanup_errors=True) as folder:

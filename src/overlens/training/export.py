@@ -41,14 +41,6 @@ def fixed_window(network: nn.Module) -> int | None:
         with suppress(RuntimeError, AssertionError, ValueError):
             if not any(node.op_type in _GLOBAL_OPERATORS for node in _trace(network, None).graph.node):
                 return None
-    try:
-        _trace(network, FIXED_WINDOW)
-    except (RuntimeError, AssertionError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
-        raise ModelError(
-            f"This network cannot be exported at {FIXED_WINDOW} px: {cause} "
-            f"Check [network]; a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`."
-        ) from error
     return FIXED_WINDOW
 
 
@@ -58,7 +50,14 @@ def export(network: nn.Module, card: Card, path: Path, sample: Pixels) -> float:
     for tensor in network.state_dict().values():
         if tensor.ndim > 1:
             tensor.copy_(tensor.half())
-    model = _trace(network, card.window)
+    try:
+        model = _trace(network, card.window)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ModelError(
+            f"This network cannot be exported at {FIXED_WINDOW} px: {cause} "
+            f"Check [network]; a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`."
+        ) from error
     _store_kernels_as_float16(model.graph)
     helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     path.write_bytes(model.SerializeToString())

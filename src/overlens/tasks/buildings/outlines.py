@@ -61,8 +61,7 @@ def _side_middles(rings: Shapes) -> tuple[Floats, Ids]:
     x, y = (corners[1:] + corners[:-1]).round()[same_ring].T / 2
     points, ring_of = x + 1j * y, ring_of[1:][same_ring]
 
-    lengths = np.bincount(ring_of)
-    starts = np.cumsum(lengths) - lengths
+    starts, lengths = _firsts(ring_of), np.bincount(ring_of)
     distance = np.abs(points - _means(points, ring_of)[ring_of])
     furthest = np.flatnonzero(distance == np.maximum.reduceat(distance, starts)[ring_of])
     turn = furthest[np.searchsorted(furthest, starts)] - starts
