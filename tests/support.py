@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
+import pyarrow
 import pyogrio
 import rasterio
 import rasterio.features
@@ -17,7 +18,9 @@ from onnx import helper, numpy_helper
 
 import overlens
 from overlens.imagery.ground import reproject
+from overlens.labels.grades import GRADES
 from overlens.scoring.matching import count_matches, match
+from overlens.tasks.damage.views import BANDS
 
 UTM = "EPSG:32633"
 HALF_METRE = Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)
@@ -40,6 +43,17 @@ CARD = {
     "scores": {},
 }
 
+DAMAGE_CARD = {key: value for key, value in CARD.items() if key not in ("stride", "halo", "window", "thresholds")} | {
+    "task": "damage",
+    "classes": GRADES,
+    "bands": BANDS,
+    "mean": [0] * 7,
+    "std": [1] * 7,
+    "framing": {"side": 64, "margin": 0.2, "context_m": 8, "least_m": 0},
+    "class_weights": [1] * 4,
+}
+MAGENTA = (220, 30, 220)
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -54,6 +68,15 @@ class Scene:
         return self.but(
             pixels=self.pixels[:, top:bottom, left:right], transform=self.transform @ Affine.translation(left, top)
         )
+
+    def moved(self, east, north):
+        """Return the same pixels under a georeference that is wrong by this much."""
+        return self.but(transform=Affine.translation(east, north) @ self.transform)
+
+    def coloured(self, shapes, colour):
+        """Return the scene with shapes, given in its CRS, painted over."""
+        inside = rasterio.features.rasterize(shapes, self.pixels.shape[1:], transform=self.transform) > 0
+        return self.but(pixels=np.where(inside, np.array(colour, dtype=np.uint8)[:, None, None], self.pixels))
 
     def warped(self, crs=None, transform=None, shape=None):
         """Return the scene on another grid, with an alpha band."""
@@ -75,7 +98,7 @@ class Scene:
         )
         return Scene(pixels, transform, crs or self.crs)
 
-    def save(self, path, *, mask=None, names=None, overviews=(), **options):
+    def save(self, path, *, mask=None, names=None, overviews=(), tags=None, **options):
         path.parent.mkdir(parents=True, exist_ok=True)
         count, height, width = self.pixels.shape
         layout = {"width": width, "height": height, "count": count, "dtype": self.pixels.dtype}
@@ -83,6 +106,7 @@ class Scene:
             file.write(self.pixels)
             if mask is not None:
                 file.write_mask(mask)
+            file.update_tags(**tags or {})
             if names:
                 file.descriptions = names
             if overviews:
@@ -109,16 +133,52 @@ def write_brightness_model(path, **changes):
         [helper.make_tensor_value_info("probabilities", onnx.TensorProto.FLOAT, ["batch", 3, "rows", "cols"])],
         [numpy_helper.from_array(weights, "w"), numpy_helper.from_array(np.float32([0, -20, -20]), "b")],
     )
+    return _save_model(graph, CARD | changes, path)
+
+
+def write_magenta_model(path, **changes):
+    """Write a damage model that calls a building destroyed when most of its footprint is magenta afterwards."""
+    magenta = np.zeros((1, 7, 1, 1), dtype=np.float32)
+    magenta[0, 3:6, 0, 0] = 50, -100, 50
+    constants = {
+        "w": magenta,
+        "b": np.float32([-40]),
+        "last": np.int64([6]),
+        "head": np.float32([[0], [0], [0], [20]]),
+        "bias": np.float32([10, 0, 0, 0]),
+    }
+    node = helper.make_node
+    graph = helper.make_graph(
+        [
+            node("Conv", ["image", "w", "b"], ["logits"]),
+            node("Sigmoid", ["logits"], ["marked"]),
+            node("Gather", ["image", "last"], ["footprint"], axis=1),
+            node("Mul", ["marked", "footprint"], ["inside"]),
+            *(node("ReduceMean", [name], [f"{name}s"], axes=[2, 3], keepdims=0) for name in ("inside", "footprint")),
+            node("Div", ["insides", "footprints"], ["embedding"]),
+            node("Gemm", ["embedding", "head", "bias"], ["odds"], transB=1),
+            node("Softmax", ["odds"], ["probabilities"]),
+        ],
+        "magenta",
+        [helper.make_tensor_value_info("image", onnx.TensorProto.FLOAT, ["batch", 7, 64, 64])],
+        [helper.make_tensor_value_info("probabilities", onnx.TensorProto.FLOAT, ["batch", 4])],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    return _save_model(graph, DAMAGE_CARD | changes, path)
+
+
+def _save_model(graph, card, path):
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    card = {key: value for key, value in (CARD | changes).items() if value is not ...}
+    card = {key: value for key, value in card.items() if value is not ...}
     helper.set_model_props(model, {"overlens": json.dumps(card)})
     onnx.save(model, path)
     return path
 
 
-def write_vectors(path, shapes, crs=UTM, **options):
+def write_vectors(path, shapes, crs=UTM, columns=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    pyogrio.raw.write(path, shapely.to_wkb(shapes), [], [], crs=crs, geometry_type="Unknown", **options)
+    table = pyarrow.table({**(columns or {}), "shape": pyarrow.array(shapely.to_wkb(shapes), "binary")})
+    pyogrio.write_arrow(table, path, geometry_name="shape", geometry_type="Unknown", crs=crs and str(crs), **options)
     return path
 
 

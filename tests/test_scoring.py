@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -83,3 +84,27 @@ def test_the_interval_holds_the_truth_about_19_times_in_20():
     draws = np.random.default_rng(0).multinomial(80, [0.6, 0.2, 0.2], size=1000)
     held = [low <= 0.75 <= high for low, high in (Counts(*draw).f1_interval for draw in draws)]
     assert 0.92 < np.mean(held) < 0.98
+
+
+@pytest.mark.parametrize("case", ["case-a", "case-b"])
+def test_xview2_equals_the_official_scorer(shared, case):
+    folder = shared / "scoring" / "xview2" / case
+    expected = json.loads((folder / "expected.json").read_text())["scores"]
+    scores = overlens.score("xview2", folder / "targets", folder / "predictions")
+    assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-12)
+
+
+def test_xview2_gates_damage_by_localisation_and_refuses_bad_masks(tmp_path):
+    def write(name, row):
+        cv2.imwrite(str(tmp_path / f"test_{name}.png"), np.array([row], dtype=np.uint8))
+
+    write("localization_0_target", [0, 1, 1, 1, 1, 1])
+    write("damage_0_target", [0, 1, 2, 3, 4, 4])
+    write("localization_0_prediction", [1, 1, 1, 1, 1, 0])
+    with pytest.raises(LabelError, match=r"damage_0_prediction\.png does not exist"):
+        overlens.score("xview2", tmp_path, tmp_path)
+    write("damage_0_prediction", [2, 1, 2, 3, 4, 4])
+    assert overlens.score("xview2", tmp_path, tmp_path)["score"] == pytest.approx(0.3 * 0.8 + 0.7 * 4 / 4.5, abs=1e-5)
+    write("damage_0_prediction", [255] * 6)
+    with pytest.raises(LabelError, match="values are 0 to 4"):
+        overlens.score("xview2", tmp_path, tmp_path)

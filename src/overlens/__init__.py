@@ -7,13 +7,15 @@ from overlens.errors import OverlensError
 
 if TYPE_CHECKING:
     from overlens.api.buildings import buildings
+    from overlens.api.classify import classify
+    from overlens.api.damage import damage
     from overlens.api.demo import demo
     from overlens.api.evaluate import evaluate
     from overlens.api.inspect import inspect
     from overlens.api.score import score
     from overlens.api.train import train
 
-__all__ = ["OverlensError", "buildings", "demo", "evaluate", "inspect", "score", "train"]
+__all__ = ["OverlensError", "buildings", "classify", "damage", "demo", "evaluate", "inspect", "score", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -43,6 +43,13 @@ def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()
             raise OutputError(f"{taken} already exists. Choose another name, or pass --overwrite.")
 
 
+def require_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to write over an input, even with --overwrite."""
+    at_risk = {file.resolve(): file for file in outputs if file.exists()}
+    if at_risk and (clash := next((file for file in inputs if file.resolve() in at_risk), None)):
+        raise OutputError(f"The output would replace {clash}, which is part of the input. Choose another name.")
+
+
 @contextmanager
 def publishing(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> Iterator[Path]:
     """Yield a draft path in a hidden folder beside `path`, and rename the draft into place on success.

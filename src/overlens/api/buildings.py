@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats
 from overlens.engine.objects import SceneRun
 from overlens.errors import ImageryError, require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.describe import assumptions
-from overlens.imagery.ground import WGS84, crs_name, reproject, reproject_points
-from overlens.imagery.mosaic import Mosaic, open_mosaics
+from overlens.imagery.ground import crs_name, reproject
+from overlens.imagery.mosaic import Mosaic, common_crs, open_mosaics
 from overlens.imagery.source import find_rasters
 from overlens.labels.output import Features, VectorOutput
 from overlens.progress import Progress, silent
@@ -46,10 +45,9 @@ def buildings(
     started = time.monotonic()
     require_positive(gsd=gsd)
     inputs = find_rasters(as_list(scenes))
-    sidecars = [Path(path).with_suffix(".prj") for path in inputs]
-    destination = VectorOutput(Path(output), overwrite=overwrite, inputs=[*map(Path, inputs), *sidecars])
+    destination = VectorOutput(Path(output), overwrite=overwrite, inputs=map(Path, inputs))
     mosaics = open_mosaics(inputs, bands=bands, gsd=gsd)
-    crs = _common_crs(mosaics)
+    crs = common_crs(mosaics)
     areas = None
     if aoi is not None:
         from overlens.labels.aoi import areas_of_interest  # loads a second GDAL, which can otherwise wait
@@ -95,23 +93,6 @@ def buildings(
         "seconds": round(time.monotonic() - started, 2),
         "notes": assumptions(mosaics, card.scale) + _unseen(search.runs),
     }
-
-
-def _common_crs(mosaics: list[Mosaic]) -> str | None:
-    first, last = mosaics[0], mosaics[-1]
-    if (first.crs is None, first.placed) != (last.crs is None, last.placed):
-        raise ImageryError(
-            f"{first.name} is georeferenced but {last.name} has no CRS, so one layer cannot hold "
-            "the results of both. Run them separately."
-        )
-    # A projection for one region has no sound coordinates for the other side of the world.
-    fits = all(np.allclose(_there_and_back(mosaic, first.crs), mosaic.bounds, rtol=1e-7) for mosaic in mosaics)
-    return first.crs if fits else WGS84
-
-
-def _there_and_back(mosaic: Mosaic, crs: str | None) -> Floats:
-    corners = np.reshape(mosaic.bounds, (2, 2))
-    return reproject_points(reproject_points(corners, mosaic.crs, crs), crs, mosaic.crs).ravel()
 
 
 def _as_features(found: Footprints, mosaic: Mosaic, crs: str | None) -> Features:

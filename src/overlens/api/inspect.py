@@ -6,7 +6,7 @@ from typing import Any
 
 import shapely
 
-from overlens.errors import ImageryError, require_positive
+from overlens.errors import ImageryError, OverlensError, require_positive
 from overlens.files import PathLike
 from overlens.imagery.describe import assumptions, describe_mosaic
 from overlens.imagery.grid import Scale, plan_grid
@@ -14,8 +14,9 @@ from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import Reader
 from overlens.labels.layouts import holds_labels, open_datasets
+from overlens.labels.tasks import open_classed
 from overlens.labels.vectors import VECTOR_SUFFIXES, read_vectors
-from overlens.models.runtime import Model, starter_names
+from overlens.models.runtime import find_model, load, starter_names
 
 
 def inspect(
@@ -25,16 +26,24 @@ def inspect(
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     layer: str | None = None,
+    task: str = "buildings",
+    class_column: str | None = None,
 ) -> dict[str, Any]:
     """Say how a scene, a data set, a vector file or a model is understood. `kind` tells which it is.
 
     For a scene, this includes what `model` would see of it, or why it would refuse.
+    With a `task` of damage or classify, the path is read as training data for it.
     """
     require_positive(gsd=gsd)
     name, file = str(path), Path(path)
     if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):
-        loaded = Model(name)
-        return {"kind": "model", "path": str(loaded.path), **loaded.card.model_dump(mode="json")}
+        card = load(name, "buildings")[1]
+        return {"kind": "model", "path": str(find_model(name, "buildings")), **card.model_dump(mode="json")}
+    if task not in ("buildings", "damage", "classify"):
+        raise OverlensError(f"There is no task named {task!r}. Choose from: buildings, damage, classify.")
+    if task != "buildings":
+        classed = open_classed(task, [name], bands=bands, gsd=gsd, layer=layer, column=class_column)
+        return {"kind": "data set", "data": [dataset.summary() for dataset in classed]}
     if file.is_dir() and holds_labels(file):
         datasets = open_datasets([name], bands=bands, gsd=gsd, layer=layer)
         return {"kind": "data set", "data": [dataset.summary() for dataset in datasets]}
@@ -42,7 +51,7 @@ def inspect(
         return _describe_vectors(file, layer)
 
     mosaics = open_mosaics([name], bands=bands, gsd=gsd)
-    scale = Model(str(model)).card.scale
+    scale = load(str(model), "buildings")[1].scale
     scenes = [describe_mosaic(mosaic) | _as_seen(mosaic, scale) for mosaic in mosaics]
     usable = [mosaic for mosaic, scene in zip(mosaics, scenes, strict=True) if "refused" not in scene]
     return {"kind": "imagery", "scenes": scenes, "notes": assumptions(usable, scale)}

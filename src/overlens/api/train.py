@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from overlens.progress import Progress, silent
 
 log = logging.getLogger(__name__)
 
+TASKS = ("buildings", "damage", "classify")
 DEFAULT_MINUTES = 10
 
 
@@ -30,6 +32,7 @@ def train(
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     layer: str | None = None,
+    class_column: str | None = None,
     aoi: PathLike | None = None,
     complete: bool = False,
     workers: int | None = None,
@@ -46,31 +49,40 @@ def train(
     require_positive(minutes=minutes, steps=steps, gsd=gsd, workers=workers)
 
     # Imported here, so that the seconds they take count against `minutes`.
+    from overlens.labels.classed import ClassedData
+    from overlens.labels.dataset import Dataset
     from overlens.labels.layouts import open_datasets
-    from overlens.models.runtime import Model
-    from overlens.training.config import Config, read_config
+    from overlens.labels.tasks import open_classed
+    from overlens.models.runtime import Classifier, Model
+    from overlens.training.config import ClassifierConfig, Config, read_config
 
+    config_file = None if config is None else Path(config)
     with publishing(Path(output), overwrite=overwrite) as draft:
-        settings = Config() if config is None else read_config(Path(config))
-        parent = None if from_model is None else Model(str(from_model))
-        datasets = open_datasets(as_list(data), bands=bands, gsd=gsd, layer=layer, aoi=aoi, complete=complete)
+        trainer: Callable[[Any], dict[str, Any]]
+        datasets: Sequence[Dataset | ClassedData]
+        if task == "buildings":
+            settings = read_config(config_file, Config)
+            parent = None if from_model is None else Model(str(from_model))
+            datasets = open_datasets(as_list(data), bands=bands, gsd=gsd, layer=layer, aoi=aoi, complete=complete)
+            from overlens.training.buildings import train_buildings
+
+            trainer = partial(train_buildings, datasets, config=settings, parent=parent)
+        else:
+            options = read_config(config_file, ClassifierConfig)
+            start = None if from_model is None else Classifier(str(from_model), task)
+            datasets = open_classed(
+                task, as_list(data), bands=bands, gsd=gsd, layer=layer, column=class_column, aoi=aoi, complete=complete
+            )
+            from overlens.training.cutouts.train import train_classifier
+
+            trainer = partial(train_classifier, task, datasets, config=options, parent=start)
         for dataset in datasets:
             log.info("%s", dataset.describe())
 
-        from overlens.training.buildings import train_buildings
+        from overlens.training.run import Run
 
         deadline = math.inf if steps else started + 60 * (minutes or DEFAULT_MINUTES)
-        summary = train_buildings(
-            datasets,
-            draft,
-            config=settings,
-            parent=parent,
-            steps=steps,
-            deadline=deadline,
-            seed=seed,
-            workers=workers,
-            progress=progress,
-        )
+        summary = trainer(Run(draft, steps, deadline, seed, workers, progress))
     return {
         "output": str(output),
         "task": task,
@@ -81,8 +93,8 @@ def train(
 
 
 def _check_request(task: str, output: Path, minutes: float | None, steps: int | None, seed: int) -> None:
-    if task != "buildings":
-        raise OverlensError(f"There is no task named {task!r} to train. Choose from: buildings.")
+    if task not in TASKS:
+        raise OverlensError(f"There is no task named {task!r} to train. Choose from: {', '.join(TASKS)}.")
     if minutes is not None and steps is not None:
         raise OverlensError("Both --minutes and --steps are given. Choose one.")
     if not 0 <= seed < 2**63:

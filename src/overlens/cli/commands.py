@@ -10,12 +10,17 @@ from overlens.cli import summaries
 from overlens.cli.options import (
     Aoi,
     Bands,
+    ClassColumn,
     Complete,
     Data,
     Gsd,
     Json,
     Layer,
+    Localiser,
+    Mask,
+    Output,
     Overwrite,
+    Scenes,
     Tile,
     Workers,
     band_numbers,
@@ -34,8 +39,8 @@ app = Typer(
 
 @app.command()
 def buildings(
-    scenes: Annotated[list[str], Argument(help="Rasters, or folders of them.")],
-    output: Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .parquet, .shp or .csv file.")],
+    scenes: Scenes,
+    output: Output,
     model: Annotated[list[str] | None, Option(metavar="M", help="A model file. Repeat for an ensemble.")] = None,
     gsd: Gsd = None,
     bands: Bands = None,
@@ -65,8 +70,92 @@ def buildings(
 
 
 @app.command()
+def damage(
+    post: Annotated[list[str], Option(metavar="SCENE", help="Imagery from after: a file or a folder. Repeatable.")],
+    output: Output,
+    pre: Annotated[list[str] | None, Option(metavar="SCENE", help="Imagery from before. Repeatable.")] = None,
+    footprints: Annotated[Path | None, Option(metavar="FILE", help="The buildings. By default they are found.")] = None,
+    model: Annotated[str, Option(metavar="M", help="A damage model.")] = "starter",
+    localiser: Localiser = "starter",
+    mask: Mask = None,
+    zones: Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Districts to count the grades in.")] = None,
+    zone_column: Annotated[str | None, Option(metavar="NAME", help="The column that names the districts.")] = None,
+    picture: Annotated[Path | None, Option(metavar="F.png", help="Also draw the grades on the imagery.")] = None,
+    xview2: Annotated[Path | None, Option(metavar="FOLDER", help="Also write xView2's submission masks.")] = None,
+    align: Annotated[bool, Option(help="Correct shifts between the images and the footprints.")] = True,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    aoi: Aoi = None,
+    layer: Layer = None,
+    tile: Tile = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Grade the damage to each building."""
+    with reporting() as progress:
+        summary = overlens.damage(
+            post,
+            output,
+            pre=pre or None,
+            footprints=footprints,
+            model=model,
+            localiser=localiser,
+            mask=mask,
+            zones=zones,
+            zone_column=zone_column,
+            picture=picture,
+            xview2=xview2,
+            align=align,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            aoi=aoi,
+            layer=layer,
+            tile=tile,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.damage, as_json=json)
+
+
+@app.command()
+def classify(
+    scenes: Scenes,
+    output: Output,
+    sites: Annotated[Path, Option(metavar="FILE", help="The polygons to name.")],
+    model: Annotated[str, Option(metavar="M", help="A model from `overlens train classify`.")],
+    mask: Mask = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    aoi: Aoi = None,
+    layer: Layer = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Say what kind of site each polygon is."""
+    with reporting() as progress:
+        summary = overlens.classify(
+            scenes,
+            output,
+            sites=sites,
+            model=model,
+            mask=mask,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            aoi=aoi,
+            layer=layer,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.classify, as_json=json)
+
+
+@app.command()
 def train(
-    task: Annotated[str, Argument(help="What to learn: buildings.")],
+    task: Annotated[str, Argument(help="What to learn: buildings, damage or classify.")],
     data: Data,
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
     minutes: Annotated[float | None, Option(help="The time for the whole command. By default 10.")] = None,
@@ -77,6 +166,7 @@ def train(
     gsd: Gsd = None,
     bands: Bands = None,
     layer: Layer = None,
+    class_column: ClassColumn = None,
     aoi: Aoi = None,
     complete: Complete = False,
     workers: Workers = None,
@@ -97,6 +187,7 @@ def train(
             gsd=gsd,
             bands=band_numbers(bands),
             layer=layer,
+            class_column=class_column,
             aoi=aoi,
             complete=complete,
             workers=workers,
@@ -108,12 +199,14 @@ def train(
 
 @app.command()
 def evaluate(
-    model: Annotated[str, Argument(help="A model file, or: starter.")],
+    model: Annotated[str, Argument(help="A model file, or a starter: buildings, damage.")],
     data: Data,
     report: Annotated[Path | None, Option(metavar="F.html", help="Also write a page with pictures.")] = None,
     gsd: Gsd = None,
     bands: Bands = None,
     layer: Layer = None,
+    class_column: ClassColumn = None,
+    localiser: Localiser = "starter",
     aoi: Aoi = None,
     complete: Complete = False,
     tile: Tile = None,
@@ -130,6 +223,8 @@ def evaluate(
             gsd=gsd,
             bands=band_numbers(bands),
             layer=layer,
+            class_column=class_column,
+            localiser=localiser,
             aoi=aoi,
             complete=complete,
             tile=tile,
@@ -142,8 +237,8 @@ def evaluate(
 
 @app.command()
 def score(
-    challenge: Annotated[str, Argument(help="Whose rules to score by: spacenet.")],
-    truth: Annotated[Path, Argument(help="The challenge's truth file.")],
+    challenge: Annotated[str, Argument(help="Whose rules to score by: spacenet or xview2.")],
+    truth: Annotated[Path, Argument(help="The challenge's truth file, or its folder of targets.")],
     predictions: Annotated[Path, Argument(help="A submission.")],
     min_area: Annotated[float, Option(metavar="PIXELS", help="Leave out polygons under this area.")] = 20,
     json: Json = False,
@@ -159,10 +254,14 @@ def inspect(
     gsd: Gsd = None,
     bands: Bands = None,
     layer: Layer = None,
+    task: Annotated[str, Option(help="Read a data set as training for this task would.")] = "buildings",
+    class_column: ClassColumn = None,
     json: Json = False,
 ) -> None:
     """Show how a scene, data set or model is understood."""
-    summary = overlens.inspect(path, model=model, gsd=gsd, bands=band_numbers(bands), layer=layer)
+    summary = overlens.inspect(
+        path, model=model, gsd=gsd, bands=band_numbers(bands), layer=layer, task=task, class_column=class_column
+    )
     show(summary, summaries.inspect, as_json=json)
 
 

@@ -5,14 +5,19 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-Data = Annotated[list[str], Argument(help="Rasters beside a vector file, xBD folders or SpaceNet folders.")]
+Data = Annotated[list[str], Argument(help="Rasters beside a vector file, or xBD, SpaceNet, FMoW or class folders.")]
+Scenes = Annotated[list[str], Argument(help="Rasters, or folders of them.")]
+Output = Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .parquet, .shp or .csv file.")]
+Mask = Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Polygons, or a raster, of ground that is hidden.")]
+Localiser = Annotated[str, Option(metavar="M", help="The buildings model that finds the buildings to grade.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Gsd = Annotated[float | None, Option(metavar="METRES", help="The imagery's pixel size, if it lacks a true one.")]
 Bands = Annotated[str | None, Option(metavar="R,G,B", help="The red, green and blue bands, or one grey band.")]
 Aoi = Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Work only inside these polygons.")]
 Layer = Annotated[str | None, Option(metavar="NAME", help="The layer to read, in a file that has several.")]
-Complete = Annotated[bool, Option("--complete", help="Every building in the imagery is labelled.")]
+ClassColumn = Annotated[str | None, Option(metavar="NAME", help="The column that holds the grades or classes.")]
+Complete = Annotated[bool, Option("--complete", help="Every building or site in the imagery is labelled.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]
 

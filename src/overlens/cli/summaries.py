@@ -15,7 +15,37 @@ def buildings(summary: Summary) -> str:
     ).format(**summary)
 
 
+def damage(summary: Summary) -> str:
+    lines = ["Wrote {buildings:,} building(s) to {output} in {seconds:.1f} s.".format(**summary)]
+    lines += _shares(summary["grades"])
+    if summary["hidden_by"]:
+        lines.append(
+            "Not observed: " + ", ".join(f"{count:,} {cause}" for cause, count in summary["hidden_by"].items()) + "."
+        )
+    if summary["pre"] and summary["without_pre"]:
+        lines.append(f"{summary['without_pre']:,} had no clear before-view, and are graded from the after-image alone.")
+    used = [strip for strip in summary["post"] if strip["buildings"]]
+    for strip in used[:_LISTED]:
+        moves = (("shift_m", "the before-image"), ("offset_m", "the footprints"))
+        shifts = [f"({strip[key][0]:+.1f}, {strip[key][1]:+.1f}) m from {what}" for key, what in moves if strip[key]]
+        aligned = f"{strip['aligned']:,} aligned; it lies {' and '.join(shifts)}" if shifts else "none aligned"
+        lines.append(f"{strip['name']} ({strip['date'] or 'undated'}): {strip['buildings']:,} graded, {aligned}.")
+    if len(used) > _LISTED:
+        lines.append(f"And {len(used) - _LISTED} more strip(s), which --json lists.")
+    if summary["zones"]:
+        rows = [[zone["zone"] or "(in no zone)", *zone["grades"].values()] for zone in summary["zones"]]
+        lines += _table(["zone", *summary["grades"]], rows)
+    drawn = (("Picture", summary["picture"]), ("xView2 masks", summary["xview2"]))
+    return "\n".join(lines + [f"{what}: {path}" for what, path in drawn if path])
+
+
+def classify(summary: Summary) -> str:
+    wrote = "Wrote {sites:,} site(s) to {output} in {seconds:.1f} s.".format(**summary)
+    return "\n".join([wrote, *_shares(summary["classes"])])
+
+
 def train(summary: Summary) -> str:
+    figures = _counts if summary["task"] == "buildings" else _class_figures
     stopped = "Interrupted after" if summary["interrupted"] else "Trained for"
     lines = [f"{stopped} {summary['steps']:,} steps. Wrote {summary['output']} (licence: {summary['licence']})."]
     if summary["kept_at"] == 0 and not summary["few_labels"]:
@@ -23,18 +53,47 @@ def train(summary: Summary) -> str:
     if not summary["validation"]:
         lines.append("There were too few labels to hold any out, so the model is not scored.")
     else:
-        lines.append(f"On held-out ground: {_counts(summary['validation'])}")
+        lines.append(f"On held-out ground: {figures(summary['validation'])}")
         if summary["few_labels"] and not summary["interrupted"]:
-            lines.append("That is too few buildings to tune thresholds on, so the last steps trained on them too.")
+            lines.append("That is too few labels to tune on, so the last steps trained on them too.")
     return "\n".join(lines)
 
 
 def evaluate(summary: Summary) -> str:
+    if summary["task"] != "buildings":
+        return _evaluate_classifier(summary)
     lines = [f"{data['path']}: {_counts(data)} Labelled ground: {data['labelled_ground']}." for data in summary["data"]]
     return "\n".join([*lines, f"In all: {_counts(summary)}"] if len(lines) > 1 else lines)
 
 
+def _evaluate_classifier(summary: Summary) -> str:
+    rows = [
+        [name, *counts, summary["class_f1"][name]]
+        for name, counts in zip(summary["classes"], summary["confusion"], strict=True)
+    ]
+    lines = [_class_figures(summary), *_table(["true \\ called", *summary["classes"], "not-observed", "F1"], rows)]
+    if summary["task"] == "damage":
+        rows = [
+            [
+                group["name"],
+                group["labels"],
+                *(
+                    f1 if sum(true) else "-"
+                    for f1, true in zip(group["class_f1_by_area"].values(), group["confusion"], strict=True)
+                ),
+            ]
+            for group in summary["disasters"]
+        ]
+        lines += _table(["F1 by area", "buildings", *summary["classes"]], rows)
+        lines.append(f"Damage F1 with the true footprints (harmonic, by area): {summary['damage_f1']:.3f}")
+        if summary["xview2"]:
+            lines.append(f"End to end: {_xview2(summary['xview2'])}")
+    return "\n".join(lines)
+
+
 def score(summary: Summary) -> str:
+    if summary["challenge"] == "xview2":
+        return _xview2(summary)
     lines = [f"{name}: {_counts(counts)}" for name, counts in summary["groups"].items()]
     return "\n".join([*lines, f"Score (the mean F1 of the groups): {summary['score']:.6f}"])
 
@@ -54,6 +113,32 @@ def inspect(summary: Summary) -> str:
 def _counts(counts: Summary) -> str:
     interval = " (95% interval {:.2f} to {:.2f})".format(*counts["f1_interval"]) if "f1_interval" in counts else ""
     return "F1 {f1:.3f}{0}; {tp:,} found, {fp:,} false, {fn:,} missed.".format(interval, **counts)
+
+
+def _class_figures(figures: Summary) -> str:
+    return (
+        "Macro F1 {macro_f1:.3f} and accuracy {accuracy:.3f} on {labels:,} label(s); "
+        "calibration error {calibration_error:.3f}."
+    ).format(**figures)
+
+
+def _xview2(scores: Summary) -> str:
+    return "xView2 score {score:.6f} (localisation F1 {localization_f1:.4f}, damage F1 {damage_f1:.4f}).".format(
+        **scores
+    )
+
+
+def _shares(counts: dict[str, int]) -> list[str]:
+    total = max(1, sum(counts.values()))
+    return _table(["", "count", "share"], [[name, count, f"{count / total:.1%}"] for name, count in counts.items()])
+
+
+def _table(headings: list[str], rows: list[list[Any]]) -> list[str]:
+    """Line up columns: the first to the left, and the others to the right."""
+    formats = {int: "{:,}", float: "{:.3f}"}
+    cells = [[formats.get(type(value), "{}").format(value) for value in row] for row in (headings, *rows)]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["  " + "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in cells]
 
 
 def _outline(fields: Summary, indent: str) -> Iterator[str]:

@@ -12,14 +12,14 @@ from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader, cells_touching
-from overlens.models.card import Card
+from overlens.models.card import DenseCard
 
 _MIN_TILE, _DEFAULT_TILE, _MAX_TILE = 64, 768, 4096
 _AOI_MARGIN_PX = 256  # so that an object on the border of the area comes out whole
 
 
 class DenseModel(Protocol):
-    card: Card
+    card: DenseCard
 
     def __call__(self, pixels: Pixels) -> Floats: ...
 
@@ -34,7 +34,7 @@ class Prediction:
     valid: Mask
 
 
-def block_side(card: Card, grid: Grid, tile: int | None) -> int:
+def block_side(card: DenseCard, grid: Grid, tile: int | None) -> int:
     """Return the side of a block. A network with a fixed window always sees that window."""
     if tile is None:
         tile = grid.even_side(_DEFAULT_TILE)

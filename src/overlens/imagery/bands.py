@@ -1,4 +1,4 @@
-"""Decide which of a file's bands are red, green and blue."""
+"""Decide which of a file's bands are red, green and blue, and name the others."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,11 @@ from overlens.errors import ImageryError
 
 COLOURS = ("red", "green", "blue")
 WORLDVIEW_RGB = (5, 3, 2)
+_USUAL_ROLES = {
+    4: ("", "", "", "nir"),
+    8: ("coastal", "blue", "green", "yellow", "red", "rededge", "nir", "nir2"),
+}
+_SYNONYMS = {"n": "nir", "nir1": "nir", "nearir": "nir", "nearir1": "nir", "nearinfrared": "nir", "nearir2": "nir2"}
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class Bands:
     indexes: tuple[int, ...]  # red, green and blue, or one grey or palette band
     reason: str
     guessed: bool = False
+    further: tuple[int, ...] = ()  # read after the colours; 0 stands for a band that the file lacks
 
 
 def choose_bands(dataset: Any, asked: Sequence[int] | None) -> Bands:
@@ -54,3 +60,15 @@ def choose_bands(dataset: Any, asked: Sequence[int] | None) -> Bands:
         f"{dataset.name} has {count} bands, and none is named red, green or blue. "
         "Choose them with --bands, as in --bands 3,2,1, or give one band for grey."
     )
+
+
+def name_other_bands(dataset: Any, colours: Bands) -> tuple[tuple[str, int], ...]:
+    """Return the role and number of each band that is not a colour: by its name, else by the usual order."""
+    numbers = [number for number, tag in enumerate(dataset.colorinterp, 1) if tag != ColorInterp.alpha]
+    usual = dict(zip(numbers, _USUAL_ROLES.get(len(numbers), ()), strict=False))
+    roles = {}
+    for number in (number for number in numbers if number not in colours.indexes):
+        name = re.sub(r"band|[\W_]", "", (dataset.descriptions[number - 1] or "").lower())
+        name = "" if name.isdigit() else _SYNONYMS.get(name, name)
+        roles[name or usual.get(number) or f"band{number}"] = number
+    return tuple((role, number) for role, number in roles.items() if role not in COLOURS)

@@ -5,6 +5,7 @@ from typing import Any
 
 import shapely
 
+from overlens.imagery.dates import find_capture
 from overlens.imagery.grid import Scale
 from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic
@@ -12,6 +13,7 @@ from overlens.imagery.mosaic import Mosaic
 
 def describe_mosaic(mosaic: Mosaic) -> dict[str, Any]:
     first = mosaic.sources[0]
+    capture = find_capture(first)
     return {
         "name": mosaic.name,
         "files": len(mosaic.sources),
@@ -21,6 +23,9 @@ def describe_mosaic(mosaic: Mosaic) -> dict[str, Any]:
         "band_count": first.band_count,
         "bands": list(first.bands.indexes),
         "bands_chosen": first.bands.reason,
+        "other_bands": dict(first.other_bands),
+        "date": capture.time.date().isoformat() if capture else None,
+        "dated_by": capture.told_by if capture else None,
         "georeferenced_by": first.placed_by,
         "crs": crs_name(mosaic.crs),
         "bounds": list(mosaic.bounds),
@@ -28,10 +33,13 @@ def describe_mosaic(mosaic: Mosaic) -> dict[str, Any]:
     }
 
 
-def assumptions(mosaics: Sequence[Mosaic], scale: Scale) -> list[str]:
-    """Return one note for each kind of guess, naming the first scene that needed it."""
+def assumptions(mosaics: Sequence[Mosaic], scale: Scale, *, overlaps: bool = True) -> list[str]:
+    """Return one note for each kind of guess, naming the first scene that needed it.
+
+    Without `overlaps`, several views of the same ground are expected, and not remarked on.
+    """
     notes: dict[str, str] = {}
-    if repeated := _same_ground([mosaic for mosaic in mosaics if mosaic.placed]):
+    if overlaps and (repeated := _same_ground([mosaic for mosaic in mosaics if mosaic.placed])):
         notes["views"] = (
             f"{repeated[0].name} and {repeated[1].name} show the same ground. Each is searched, so a building "
             "can come out once for each; the `image` column tells them apart."
@@ -71,6 +79,14 @@ def assumptions(mosaics: Sequence[Mosaic], scale: Scale) -> list[str]:
                 f"and blue, {source.bands.reason}. Choose others with --bands.",
             )
     return list(notes.values())
+
+
+def missing_bands(mosaics: Sequence[Mosaic], roles: Sequence[str]) -> list[str]:
+    """Return a note if a file lacks some of these bands."""
+    for source in (source for mosaic in mosaics for source in mosaic.sources):
+        if missing := [role for role in roles if role not in dict(source.other_bands)]:
+            return [f"{source.path} lacks the model's band(s) {', '.join(missing)}, so it is judged by the others."]
+    return []
 
 
 def _same_ground(mosaics: list[Mosaic]) -> tuple[Mosaic, Mosaic] | None:

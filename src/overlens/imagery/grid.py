@@ -1,13 +1,16 @@
 """The north-up grid of square pixels on which a network sees a mosaic."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import shapely
 from affine import Affine
 
 from overlens.errors import ImageryError
+from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.mosaic import Mosaic
 
 MAX_UPSAMPLING = 3
@@ -81,14 +84,26 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    transform: Affine  # from (column, row) to the mosaic's coordinates
+    transform: Affine  # from (column, row) to map coordinates, or to an unplaced image's pixels
     size: tuple[float, float]  # the mosaic's width and height in pixels; the last may be partial
     gsd: float
+    crs: str | None
 
     @property
     def window(self) -> Window:
         width, height = (max(1, math.ceil(side - 0.01)) for side in self.size)
         return Window(0, 0, width, height)
+
+    def scaled(self, factor: float) -> "Grid":
+        """Return the grid over the same ground with pixels `factor` times as large."""
+        width, height = self.size
+        return Grid(
+            self.transform @ Affine.scale(factor), (width / factor, height / factor), self.gsd * factor, self.crs
+        )
+
+    def to_pixels(self, shapes: Any, crs: str | None) -> Any:
+        """Move a geometry, or an array of them, from `crs` onto the grid."""
+        return apply_affine(reproject(shapes, crs, self.crs), ~self.transform)
 
     def even_side(self, about: int) -> int:
         """Return a side near `about` for squares that cover the grid without leaving slivers."""
@@ -109,4 +124,14 @@ def plan_grid(mosaic: Mosaic, scale: Scale) -> Grid:
     across, down = (gsd / metres for metres in mosaic.unit_metres or (scale.assumed, scale.assumed))
     west, south, east, north = mosaic.bounds
     transform = Affine(across, 0, west, 0, -down, north) if mosaic.placed else Affine.scale(across, down)
-    return Grid(transform, ((east - west) / across, (north - south) / down), gsd)
+    return Grid(transform, ((east - west) / across, (north - south) / down), gsd, mosaic.crs)
+
+
+def plan_shared_grid(mosaics: Sequence[Mosaic], scale: Scale) -> Grid:
+    """Return the sharpest mosaic's grid, widened by whole pixels to cover the others."""
+    grids = [plan_grid(mosaic, scale) for mosaic in mosaics]
+    grid = min(grids, key=lambda each: round(each.gsd, 2))
+    bounds = shapely.total_bounds(np.concatenate([grid.to_pixels(m.outlines, m.crs) for m in mosaics]))
+    left, top = np.floor(bounds[:2] + 0.01).tolist()
+    size = (bounds[2] - left, bounds[3] - top)
+    return Grid(grid.transform @ Affine.translation(left, top), size, grid.gsd, grid.crs)

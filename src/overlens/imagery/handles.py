@@ -101,9 +101,13 @@ def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] |
     if tags[indexes[0] - 1] == ColorInterp.palette:
         colours = np.array(list(dataset.colormap(indexes[0]).values()), dtype=np.uint8)
         rgba = colours.take(planes[0], axis=0, mode="clip")
-        return rgba[..., :3], valid & (rgba[..., 3] > 0)
+        planes, valid = np.moveaxis(rgba[..., :3], 2, 0), valid & (rgba[..., 3] > 0)
     if planes.dtype != np.uint8:
         # Sensors never record NaN, -9999 or zero in every band. Those are fill, and would skew the stretch.
         valid &= ((planes > _FILL_BELOW) & (planes < _FILL_ABOVE)).all(axis=0) & planes.any(axis=0)
         planes = np.where(valid, planes, 0).astype(np.float32, copy=False)
-    return cv2.merge(list(planes) * (3 // len(planes))), valid
+    further = [
+        np.where(valid, np.nan_to_num(dataset.read(band, out_shape=(rows, cols), **where)) if band else 0, 0)
+        for band in source.bands.further
+    ]
+    return cv2.merge([*planes] * (3 // len(planes)) + [band.astype(planes.dtype) for band in further]), valid

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cv2
@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 from affine import Affine
 
-from overlens.arrays import Floats, Mask, Pixels
+from overlens.arrays import Floats, Mask, Pixels, four_bands_at_a_time
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine, reproject_extent, reproject_points
 from overlens.imagery.handles import Handles
@@ -27,7 +27,6 @@ class Layer:
     """Files whose pixels line up, each with its window in the pixels of the first."""
 
     grid: Grid
-    grid_crs: str | None
     members: list[tuple[Source, Window]] = field(default_factory=list)
 
     @property
@@ -53,24 +52,24 @@ class Layer:
     def outline(self) -> Any:
         """Roughly the grid pixels that the layer covers."""
         box = shapely.box(*shapely.total_bounds(self.index.geometries))
-        on_map = reproject_extent(apply_affine(box, self.first.transform), self.first.crs, self.grid_crs)
+        on_map = reproject_extent(apply_affine(box, self.first.transform), self.first.crs, self.grid.crs)
         return apply_affine(on_map, ~self.grid.transform)
 
     @cached_property
     def reduction(self) -> tuple[int, int]:
         """How many columns and rows are averaged into one pixel before interpolating."""
-        across, down = _pixels_per_grid_pixel(_grid_to_source(self.grid, self.grid_crs, self.first))
+        across, down = _pixels_per_grid_pixel(_grid_to_source(self.grid, self.first))
         return max(1, int(across + 0.01)), max(1, int(down + 0.01))
 
     @cached_property
     def _from_reduced(self) -> Affine:
         # Averaging starts at the grid's corner, so the order of rows in the file does not matter.
-        corner = _grid_to_source(self.grid, self.grid_crs, self.first) @ (0, 0)
+        corner = _grid_to_source(self.grid, self.first) @ (0, 0)
         return Affine.translation(round(corner[0]), round(corner[1])) @ Affine.scale(*self.reduction)
 
     def read(self, handles: Handles, window: Window) -> tuple[Pixels, Mask] | None:
         """Return the window's pixels, uint8 or float32 and zero where not valid; None if none is valid."""
-        to_source = _grid_to_source(self.grid, self.grid_crs, self.first, window)
+        to_source = _grid_to_source(self.grid, self.first, window)
         to_reduced = ~self._from_reduced @ to_source @ Affine.translation(window.left, window.top)
         rows, cols = window.shape
         left, top = round(to_reduced.c), round(to_reduced.f)
@@ -98,8 +97,9 @@ class Layer:
         for top in range(window.top, window.bottom, rows_at_once):
             part = window._replace(top=top, bottom=min(top + rows_at_once, window.bottom))
             if pasted := self._paste(handles, self._stored(part)):
+                shrink = partial(cv2.resize, dsize=part.shape[::-1], interpolation=cv2.INTER_AREA)
                 for target, full in zip((pixels, weight), pasted, strict=True):
-                    target[part.within(window)] = cv2.resize(full, part.shape[::-1], interpolation=cv2.INTER_AREA)
+                    target[part.within(window)] = four_bands_at_a_time(shrink, full)
         return (pixels, weight) if weight.any() else None
 
     def _stored(self, reduced: Window) -> Window:
@@ -107,7 +107,8 @@ class Layer:
 
     def _blank(self, window: Window) -> tuple[Pixels, Pixels]:
         dtype = np.uint8 if self.first.dtype == "uint8" else np.float32
-        return np.zeros((*window.shape, 3), dtype=dtype), np.zeros(window.shape, dtype=np.uint8)
+        bands = 3 + len(self.first.bands.further)
+        return np.zeros((*window.shape, bands), dtype=dtype), np.zeros(window.shape, dtype=np.uint8)
 
     def _paste(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
         pixels, weight = self._blank(window)
@@ -132,25 +133,25 @@ def build_layers(mosaic: Mosaic, grid: Grid) -> list[Layer]:
     sizes = mosaic.gsds or [1.0]
     for _, source in sorted(zip(sizes, mosaic.sources, strict=True), key=lambda pair: round(math.log(pair[0]), 1)):
         if source.overviews:
-            source = source.coarsened(min(_pixels_per_grid_pixel(_grid_to_source(grid, mosaic.crs, source))) * 1.01)
+            source = source.coarsened(min(_pixels_per_grid_pixel(_grid_to_source(grid, source))) * 1.01)
         alike = by_kind[source.crs, source.dtype]
         # Trying only recent layers keeps the time linear when no two files line up.
         if not any(layer.adopt(source) for layer in alike[-8:]):
-            layer = Layer(grid, mosaic.crs)
+            layer = Layer(grid)
             layer.adopt(source)
             alike.append(layer)
             layers.append(layer)
     return layers
 
 
-def _grid_to_source(grid: Grid, crs: str | None, source: Source, near: Window | None = None) -> Affine:
+def _grid_to_source(grid: Grid, source: Source, near: Window | None = None) -> Affine:
     """Map grid pixels to a file's. Between two CRSs this holds around `near`, to centimetres in a block."""
-    if crs == source.crs:
+    if grid.crs == source.crs:
         return ~source.transform @ grid.transform
     near = near or grid.window
     x, y = (near.left + near.right) / 2, (near.top + near.bottom) / 2
     on_map = np.array([grid.transform @ point for point in ((x, y), (x + 100, y), (x, y + 100))])
-    centre, east, south = reproject_points(on_map, crs, source.crs)
+    centre, east, south = reproject_points(on_map, grid.crs, source.crs)
     (a, d), (b, e) = (east - centre) / 100, (south - centre) / 100
     return ~source.transform @ Affine(a, b, centre[0], d, e, centre[1]) @ Affine.translation(-x, -y)
 
@@ -166,13 +167,14 @@ def _warp(image: Pixels, to_image: Affine, window: Window) -> Pixels:
     # When shrinking, the blur of bilinear interpolation stands in for averaging. Otherwise it loses detail.
     kernel = cv2.INTER_LINEAR if abs(to_image.determinant) > 1.6 else cv2.INTER_CUBIC
     matrix: Floats = np.reshape(centred[:6], (2, 3))
-    return cv2.warpAffine(image, matrix, window.shape[::-1], flags=kernel | cv2.WARP_INVERSE_MAP)
+    warp = partial(cv2.warpAffine, M=matrix, dsize=window.shape[::-1], flags=kernel | cv2.WARP_INVERSE_MAP)
+    return four_bands_at_a_time(warp, image)
 
 
 def _unweight(pixels: Pixels, weight: Pixels) -> tuple[Pixels, Mask]:
     """Restore the brightness of pixels that were averaged with missing ones."""
     valid = weight >= 60  # under a quarter, so that four files meeting in one pixel leave no hole
-    partial = np.divmod(np.flatnonzero((weight > 0) & (weight < 255)), weight.shape[1])
-    restored = pixels[partial] * (255 * valid[partial].astype(np.float32) / weight[partial])[:, None]
-    pixels[partial] = restored.round().clip(0, 255) if pixels.dtype == np.uint8 else restored
+    mixed = np.divmod(np.flatnonzero((weight > 0) & (weight < 255)), weight.shape[1])
+    restored = pixels[mixed] * (255 * valid[mixed].astype(np.float32) / weight[mixed])[:, None]
+    pixels[mixed] = restored.round().clip(0, 255) if pixels.dtype == np.uint8 else restored
     return pixels, valid

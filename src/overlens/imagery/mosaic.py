@@ -10,15 +10,16 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Floats, Shapes
+from overlens.errors import ImageryError
 from overlens.groups import connected_groups
-from overlens.imagery.ground import areas_m2, reproject
+from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_points
 from overlens.imagery.source import Source, find_rasters, open_source
 
 _SAME_GROUND_IOU = 0.8
 _ADJOINING_PX = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mosaic:
     """Adjoining files, or one file, in the coordinates of the first."""
 
@@ -89,6 +90,9 @@ class Mosaic:
         square_unit = math.prod(self.unit_metres) if self.measurable and self.unit_metres else math.nan
         return np.asarray(shapely.area(shapes) * square_unit)
 
+    def with_bands(self, roles: Sequence[str]) -> "Mosaic":
+        return Mosaic(tuple(source.with_bands(roles) for source in self.sources), self.stated_gsd)
+
     def file_names_at(self, shapes: Shapes) -> list[str]:
         """Name the file under each shape."""
         _, nearest = self.index.query_nearest(shapely.centroid(shapes), all_matches=False)
@@ -101,31 +105,56 @@ def open_mosaics(paths: Iterable[str], *, bands: Sequence[int] | None = None, gs
     Files with nearly the same extent are views of one place, such as two dates, and stay apart.
     Mosaics with a CRS come first, and those with no georeference last.
     """
-    sources = [open_source(path, bands) for path in find_rasters(paths)]
+    return join_sources([open_source(path, bands) for path in find_rasters(paths)], gsd)
+
+
+def join_sources(sources: Sequence[Source], gsd: float | None, max_overlap_px: float = math.inf) -> list[Mosaic]:
+    """Make mosaics as `open_mosaics` does. Files that overlap by more than `max_overlap_px` are not joined."""
     mapped = [source for source in sources if source.crs]
     # With no CRS, files can only be compared with others of their kind.
     floating = [source for source in sources if source.placed_by and not source.crs]
-    groups = [*_adjoining(mapped), *_adjoining(floating), *([s] for s in sources if not s.placed_by)]
+    groups = [group for kind in (mapped, floating) for group in _adjoining(kind, max_overlap_px)]
+    groups += [[source] for source in sources if not source.placed_by]
     return [Mosaic(tuple(group), gsd) for group in groups]
+
+
+def common_crs(mosaics: Sequence[Mosaic], others: Sequence[tuple[Any, str | None]] = ()) -> str | None:
+    """Return the CRS for one layer of results on these mosaics, and in `others`: bounds, each with their CRS."""
+    first = mosaics[0]
+    for mosaic in mosaics:
+        if (first.crs is None, first.placed) != (mosaic.crs is None, mosaic.placed):
+            raise ImageryError(
+                f"{first.name} is georeferenced but {mosaic.name} has no CRS, so one layer cannot hold "
+                "the results of both. Run them separately."
+            )
+    # A projection for one region has no sound coordinates for the other side of the world.
+    for bounds, crs in (*((mosaic.bounds, mosaic.crs) for mosaic in mosaics), *others):
+        corners = np.reshape(bounds, (2, 2))
+        back = reproject_points(reproject_points(corners, crs, first.crs), first.crs, crs)
+        if not np.allclose(back, corners, rtol=1e-7):
+            return WGS84
+    return first.crs
 
 
 def _outlines(sources: Sequence[Source], crs: str | None) -> Shapes:
     return np.array([reproject(source.outline, source.crs, crs) for source in sources])
 
 
-def _adjoining(sources: list[Source]) -> list[list[Source]]:
+def _adjoining(sources: list[Source], max_overlap_px: float) -> list[list[Source]]:
     if len(sources) < 2:
         return [sources] if sources else []
     outlines = _outlines(sources, sources[0].crs)
     outlines[~shapely.is_valid(outlines)] = None  # too far away to have a place in that CRS
     areas = shapely.area(outlines)
-    reach = _ADJOINING_PX * np.sqrt(np.nan_to_num(areas) / [s.width * s.height for s in sources])
-    later, earlier = shapely.STRtree(outlines).query(outlines, "dwithin", distance=reach)
+    pixel = np.sqrt(np.nan_to_num(areas) / [s.width * s.height for s in sources])
+    later, earlier = shapely.STRtree(outlines).query(outlines, "dwithin", distance=_ADJOINING_PX * pixel)
     later, earlier = later[later > earlier], earlier[later > earlier]
 
-    shared = shapely.area(shapely.intersection(outlines[later], outlines[earlier]))
+    overlaps = shapely.intersection(outlines[later], outlines[earlier])
+    shared = shapely.area(overlaps)
     same_ground = shared > _SAME_GROUND_IOU * (areas[later] + areas[earlier] - shared)
     view = np.bincount(later[same_ground], minlength=len(sources))
-    joined = view[later] == view[earlier]
+    width_px = 2 * shared / np.maximum(shapely.length(overlaps), pixel[later]) / pixel[later]
+    joined = (view[later] == view[earlier]) & (width_px <= max_overlap_px)
     pairs = zip(later[joined].tolist(), earlier[joined].tolist(), strict=True)
     return [[sources[i] for i in group] for group in connected_groups(len(sources), pairs)]

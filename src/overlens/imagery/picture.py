@@ -2,59 +2,72 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
 import shapely
-from affine import Affine
 
 from overlens.arrays import Pixels, Shapes
 from overlens.imagery.grid import Grid
-from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import Reader
+from overlens.imagery.reader import Reader, limited_cache
+
+Colour: TypeAlias = tuple[int, int, int]
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 YELLOW, SKY_BLUE, VERMILION = (240, 228, 66), (86, 180, 233), (213, 94, 0)
+PURPLE, GREY = (204, 121, 167), (170, 170, 170)
 _FRACTION_BITS = 4
 _LEGEND_PX = 30
 
 
 class Outlines(NamedTuple):
     label: str
-    colour: tuple[int, int, int]
+    colour: Colour
     shapes: Shapes
 
 
-def draw_scene(mosaic: Mosaic, grid: Grid, layers: Sequence[Outlines], caption: str, longest: int) -> Pixels:
-    """Return an RGB picture at most `longest` pixels a side, above a line with the caption and a legend."""
-    shrink = max(0.5, max(grid.size) / longest)
-    view = Grid(
-        grid.transform @ Affine.scale(shrink),
-        (grid.size[0] / shrink, grid.size[1] / shrink),
-        grid.gsd * shrink,
-    )
-    with Reader(mosaic, view) as reader:
-        image = reader.read(view.window)
-    rows, cols = view.window.shape
-    picture = np.zeros((rows + _LEGEND_PX, max(cols, 720), 3), dtype=np.uint8)
-    if image is not None:
-        picture[:rows, :cols] = image.pixels
+class Picture:
+    """Imagery at most `longest` pixels a side, to draw on. Where mosaics overlap, the first one shows."""
 
-    for layer in layers:
-        rings = shapely.get_rings(shapely.get_parts(apply_affine(layer.shapes, ~view.transform)))
+    def __init__(self, mosaics: Sequence[Mosaic], grid: Grid, longest: int) -> None:
+        self._shrink = max(0.5, max(grid.size) / longest)
+        self._view = grid.scaled(self._shrink)
+        self._pixels = np.zeros((*self._view.window.shape, 3), dtype=np.uint8)
+        for mosaic in reversed(mosaics):
+            with limited_cache([mosaic], [grid], 0), Reader(mosaic, self._view) as reader:
+                if image := reader.read(self._view.window):
+                    cv2.copyTo(image.pixels, image.pixels.max(axis=2), self._pixels)
+
+    def outline(self, shapes: Shapes, crs: str | None, colour: Colour) -> None:
+        rings = shapely.get_rings(shapely.get_parts(self._view.to_pixels(shapes, crs)))
         lines = [((shapely.get_coordinates(ring) - 0.5) * 2**_FRACTION_BITS).astype(np.int32) for ring in rings]
-        thickness = math.ceil(min(2, 0.75 / shrink))
-        cv2.polylines(picture, lines, True, layer.colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
+        thickness = math.ceil(min(2, 0.75 / self._shrink))
+        cv2.polylines(self._pixels, lines, True, colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
 
-    picture[rows:] = 0
-    left = 8
-    for text, colour in [(caption, (255, 255, 255)), *((f"{len(s)} {label}", c) for label, c, s in layers)]:
-        cv2.putText(picture, text, (left, rows + 20), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)
-        left += cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.55, 1)[0][0] + 24
-    return picture
+    def with_legend(self, entries: Sequence[tuple[str, Colour]]) -> Pixels:
+        """Return the RGB picture above a line of coloured words."""
+        rows, cols = self._view.window.shape
+        size = max(1, cols / 1200)
+        font, weight = (cv2.FONT_HERSHEY_SIMPLEX, 0.55 * size), round(size)
+        widths = [cv2.getTextSize(text, *font, weight)[0][0] + round(24 * size) for text, _ in entries]
+        picture = np.pad(self._pixels, ((0, round(_LEGEND_PX * size)), (0, max(0, sum(widths) - cols)), (0, 0)))
+        for (text, colour), left in zip(entries, accumulate(widths, initial=8), strict=False):
+            cv2.putText(picture, text, (left, rows + round(20 * size)), *font, colour, weight, cv2.LINE_AA)
+        return picture
+
+
+def draw_scene(mosaic: Mosaic, grid: Grid, layers: Sequence[Outlines], caption: str, longest: int) -> Pixels:
+    """Return a picture of one mosaic and its outlines, with the caption and their counts."""
+    picture = Picture([mosaic], grid, longest)
+    for layer in layers:
+        picture.outline(layer.shapes, mosaic.crs, layer.colour)
+    return picture.with_legend([(caption, (255, 255, 255)), *((f"{len(s)} {label}", c) for label, c, s in layers)])
 
 
 def encode_picture(picture: Pixels, suffix: str) -> bytes:
-    return bytes(cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())
+    """Encode an RGB or a grey picture."""
+    stored = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
+    return bytes(cv2.imencode(suffix, stored)[1].tobytes())

@@ -23,7 +23,7 @@ _CACHE_BYTES = (48 << 20, 400 << 20)
 
 
 class Image(NamedTuple):
-    pixels: Pixels  # (rows, cols, 3) RGB, black where not valid
+    pixels: Pixels  # (rows, cols, bands), RGB first, black where not valid
     valid: Mask
 
 
@@ -84,7 +84,7 @@ class Reader:
             for layer in (self._layers[j] for j in self._index.query(cells[i].box)):
                 found = layer.read(self._handles, cells[i]) if layer.first.dtype == dtype else None
                 if found and found[1].any():
-                    yield found[0].reshape(-1, 3)[np.flatnonzero(found[1])[::5]]
+                    yield found[0].reshape(found[1].size, -1)[np.flatnonzero(found[1])[::5]]
                     wanted -= int(found[1].sum())
             if wanted <= 0:
                 return
@@ -101,7 +101,7 @@ def mask_outline(mask: Mask, window: Window) -> Any:
 def cells_touching(mosaic: Mosaic, grid: Grid, side: int) -> list[Window]:
     """Cut the grid into squares, row by row, leaving out those that no file reaches."""
     places: set[tuple[int, int]] = set()
-    for bounds in shapely.bounds(apply_affine(mosaic.outlines, ~grid.transform)):
+    for bounds in shapely.bounds(grid.to_pixels(mosaic.outlines, mosaic.crs)):
         left, top, right, bottom = ((bounds + np.array([0.01, 0.01, -0.01, -0.01])) // side).astype(int).tolist()
         places.update((row, col) for row in range(top, bottom + 1) for col in range(left, right + 1))
     cells = (Window(c * side, r * side, (c + 1) * side, (r + 1) * side) for r, c in sorted(places))

@@ -19,7 +19,7 @@ from rasterio.vrt import WarpedVRT
 
 from overlens.errors import ImageryError
 from overlens.files import files_under
-from overlens.imagery.bands import Bands, choose_bands
+from overlens.imagery.bands import Bands, choose_bands, name_other_bands
 from overlens.imagery.ground import WGS84, apply_affine, metres_per_unit
 from overlens.imagery.tile_names import WEB_MERCATOR, tile_transform
 
@@ -46,6 +46,7 @@ class Source:
     dtype: str
     band_count: int
     bands: Bands
+    other_bands: tuple[tuple[str, int], ...]  # roles and numbers
     striped: bool
     overviews: tuple[int, ...]
     step: tuple[float, float] = (1, 1)  # full-resolution columns and rows in one pixel
@@ -79,6 +80,11 @@ class Source:
     def without_georeference(self) -> "Source":
         """Return the file in pixel coordinates, for labels that are given in them."""
         return replace(self, transform=Affine.identity(), crs=None, placed_by=None)
+
+    def with_bands(self, roles: Sequence[str]) -> "Source":
+        """Return the file with these bands read after its colours. Those that it lacks read as zero."""
+        numbers = dict(self.other_bands)
+        return replace(self, bands=replace(self.bands, further=tuple(numbers.get(role, 0) for role in roles)))
 
     def coarsened(self, at_most: float) -> "Source":
         """Return the smallest overview whose pixels are at most this many times larger."""
@@ -151,6 +157,7 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             dtype="uint8" if chosen.reason == "palette" else dtype,
             band_count=dataset.count,
             bands=chosen,
+            other_bands=name_other_bands(dataset, chosen),
             striped=_is_striped(dataset),
             overviews=() if chosen.reason == "palette" else _overviews(dataset, path),
         )

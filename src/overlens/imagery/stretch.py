@@ -13,15 +13,15 @@ _CEILINGS = (32767, 65535)  # untagged fill or glare, which says nothing of the 
 
 @dataclass(frozen=True)
 class Stretch:
-    """The values of red, green and blue that become 0 and 255."""
+    """The values of each band that become 0 and 255."""
 
     low: Floats
     high: Floats
 
     @classmethod
     def fit(cls, sample: Floats) -> "Stretch":
-        """Fit to valid pixels, shaped (n, 3)."""
-        recorded = sample[~np.isin(sample, _CEILINGS).all(axis=1)]
+        """Fit to valid pixels, shaped (n, bands)."""
+        recorded = sample[~np.isin(sample[:, :3], _CEILINGS).all(axis=1)]
         low, high = np.percentile(recorded if len(recorded) else sample, PERCENTILES, axis=0).astype(np.float32)
         return cls(low, high)
 

@@ -13,15 +13,16 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.labels.vectors import read_vectors
 
 
-def areas_of_interest(path: PathLike, mosaics: list[Mosaic], layer: str | None = None) -> list[Any]:
-    """Return the part of a file's polygons that each mosaic covers, in that mosaic's coordinates.
-
-    A layer can also be named in the path, as in `project.gpkg:district`.
-    """
+def file_and_layer(path: PathLike, layer: str | None) -> tuple[Path, str | None]:
+    """A layer can also be named in the path, as in `project.gpkg:district`."""
     file, _, named = str(path).rpartition(":")
-    if not Path(path).exists() and Path(file).is_file():
-        path, layer = file, named
-    vectors = read_vectors(Path(path), layer, choose_with=f"--aoi {path}:LAYER")
+    return (Path(file), named) if not Path(path).exists() and Path(file).is_file() else (Path(path), layer)
+
+
+def areas_of_interest(path: PathLike, mosaics: list[Mosaic], layer: str | None = None) -> list[Any]:
+    """Return the part of a file's polygons that each mosaic covers, in that mosaic's coordinates."""
+    path, layer = file_and_layer(path, layer)
+    vectors = read_vectors(path, layer, choose_with=f"--aoi {path}:LAYER")
     areas = []
     for mosaic in mosaics:
         extent = shapely.box(*mosaic.bounds)

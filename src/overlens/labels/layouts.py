@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
@@ -14,7 +15,9 @@ from overlens.labels.spacenet import read_spacenet
 from overlens.labels.vectors import VECTOR_SUFFIXES
 from overlens.labels.xbd import read_xbd, xbd_labels
 
-_LAYOUTS = "Give rasters with a vector file of building outlines, an xBD folder or a SpaceNet folder."
+Beside: TypeAlias = tuple[Path, list[Path], list[Path]]  # a name, rasters and vector files
+
+_LAYOUTS = "Give rasters with a vector file of polygons, or another layout that docs/training.md lists."
 
 
 def open_datasets(
@@ -27,16 +30,28 @@ def open_datasets(
     complete: bool = False,
 ) -> list[Dataset]:
     """Open each folder as a data set. Files, and folders of imagery or labels alone, together make one more."""
-    area_file = None if aoi is None else Path(aoi).resolve()
+    datasets: list[Dataset] = []
+    others = []
+    for path in map(Path, paths):
+        if path.is_dir() and (known := read_xbd(path, bands, gsd) or read_spacenet(path, bands, gsd)):
+            datasets.append(known)
+        else:
+            others.append(str(path))
+    whole = complete or aoi is not None
+    datasets += [
+        read_beside(*group, bands=bands, gsd=gsd, layer=layer, complete=whole) for group in group_inputs(others, aoi)
+    ]
+    return datasets if aoi is None else _inside(datasets, aoi)
+
+
+def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> list[Beside]:
+    """Sort files and folders into groups of rasters with the vector files that label them."""
+    passed_over = None if not_labels is None else Path(not_labels).resolve()
 
     def labels_in(folder: Path) -> list[Path]:
-        return [path for path in label_files(folder) if path.resolve() != area_file]
+        return [path for path in label_files(folder) if path.resolve() != passed_over]
 
-    def beside(name: Path, rasters: list[Path], vectors: list[Path]) -> Dataset:
-        whole = complete or aoi is not None
-        return read_beside(name, rasters, vectors, bands=bands, gsd=gsd, layer=layer, complete=whole)
-
-    datasets: list[Dataset] = []
+    groups: list[Beside] = []
     loose_rasters: list[Path] = []
     loose_vectors: list[Path] = []
     for path in map(Path, paths):
@@ -44,17 +59,15 @@ def open_datasets(
             raise LabelError(f"{path} does not exist. Check the path.")
         if not path.is_dir():
             (loose_vectors if path.suffix.lower() in VECTOR_SUFFIXES else loose_rasters).append(path)
-        elif known := read_xbd(path, bands, gsd) or read_spacenet(path, bands, gsd):
-            datasets.append(known)
+            continue
+        rasters, vectors = _imagery_in(path), labels_in(path)
+        if not rasters and not vectors:
+            raise LabelError(f"{path} holds neither imagery nor labels. {_LAYOUTS}")
+        if rasters and vectors:
+            groups += _places(path, rasters, vectors)
         else:
-            rasters, vectors = _imagery_in(path), labels_in(path)
-            if not rasters and not vectors:
-                raise LabelError(f"{path} holds neither imagery nor labels. {_LAYOUTS}")
-            if rasters and vectors:
-                datasets += [beside(*part) for part in _places(path, rasters, vectors)]
-            else:
-                loose_rasters += rasters
-                loose_vectors += vectors
+            loose_rasters += rasters
+            loose_vectors += vectors
 
     if loose_rasters or loose_vectors:
         first = (loose_rasters or loose_vectors)[0]
@@ -62,8 +75,8 @@ def open_datasets(
         vectors = loose_vectors or [path for path in labels_in(first.parent) if path.parent == first.parent]
         if not rasters or not vectors:
             raise LabelError(f"{first} has no {'labels' if rasters else 'imagery'} beside it. {_LAYOUTS}")
-        datasets.append(beside(first, rasters, vectors))
-    return datasets if aoi is None else _inside(datasets, aoi)
+        groups.append((first, rasters, vectors))
+    return groups
 
 
 def holds_labels(folder: Path) -> bool:
@@ -84,7 +97,7 @@ def _imagery_in(folder: Path) -> list[Path]:
     return [path for path in found if not {"masks", "labels"} & set(path.relative_to(folder).parts)]
 
 
-def _places(folder: Path, rasters: list[Path], vectors: list[Path]) -> list[tuple[Path, list[Path], list[Path]]]:
+def _places(folder: Path, rasters: list[Path], vectors: list[Path]) -> list[Beside]:
     """Split a folder whose subfolders each have imagery and labels of their own."""
 
     def top(path: Path) -> Path:

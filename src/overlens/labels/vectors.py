@@ -3,6 +3,8 @@
 import json
 import warnings
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,28 +43,39 @@ class Vectors:
 
 def read_vectors(path: Path, layer: str | None = None, choose_with: str = "--layer") -> Vectors:
     """Read a file's polygons. A file with several layers of polygons needs `layer`."""
-    if not path.exists():
-        raise LabelError(f"{path} does not exist. Check the path.")
-    try:
+    with reading(path):
         wkb, crs, images = (
             _read_parquet(path) if "parquet" in path.suffix.lower() else _read_ogr(path, layer, choose_with)
         )
-    except (DataSourceError, DataLayerError, ValueError, KeyError) as error:
-        cause = (
-            "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0].rstrip(".")
-        )
-        raise LabelError(f"{path} cannot be read as vectors: {cause}. Export it again.") from error
     features = shapely.from_wkb(wkb, on_invalid="fix")
     parts, feature_of = shapely.get_parts(features, return_index=True)
     shapes, kept, faults = repair(parts)
     faults["dropped"] += len(features) - len(np.unique(feature_of))  # those with no geometry
     if len(wkb) and not len(shapes):
         raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
-    # GeoJSON with no crs member is read as WGS84, whatever its numbers are.
-    if crs and len(shapes) and parse_crs(crs).is_geographic:
-        west, south, east, north = shapely.total_bounds(shapes)
-        crs = crs if max(-west, east) <= 360 and max(-south, north) <= 90 else None
+    crs = credible_crs(crs, shapely.total_bounds(shapes)) if len(shapes) else crs
     return Vectors(path, shapes, crs, None if images is None else images[feature_of[kept]], faults)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Explain what goes wrong in reading a vector file."""
+    if not path.exists():
+        raise LabelError(f"{path} does not exist. Check the path.")
+    try:
+        yield
+    except (DataSourceError, DataLayerError, ValueError, KeyError) as error:
+        cause = (
+            "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0].rstrip(".")
+        )
+        raise LabelError(f"{path} cannot be read as vectors: {cause}. Export it again.") from error
+
+
+def credible_crs(crs: str | None, bounds: Iterable[float]) -> str | None:
+    """GeoJSON with no crs member is read as WGS84, whatever its numbers are. Return None if they cannot be."""
+    west, south, east, north = bounds
+    on_earth = max(-west, east) <= 360 and max(-south, north) <= 90
+    return crs if crs and (on_earth or not parse_crs(crs).is_geographic) else None
 
 
 def repair(shapes: Shapes) -> tuple[Shapes, Ids, Counter[str]]:
@@ -88,27 +101,35 @@ def repair(shapes: Shapes) -> tuple[Shapes, Ids, Counter[str]]:
 def _read_ogr(path: Path, layer: str | None, choose_with: str) -> tuple[Any, str | None, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # GDAL's remarks on open rings and measures; `repair` sees to both
-        if layer is None and path.suffix.lower() not in (".geojson", ".json"):
-            layer = _only_polygon_layer(path, choose_with)
+        layer = layer or only_polygon_layer(path, choose_with)
         meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer, columns=["image"], force_2d=True)
     if wkb is None:
         raise LabelError(f"{path} has no geometry. Give a file of polygons.")
     return wkb, meta["crs"], fields[0] if fields else None
 
 
-def _only_polygon_layer(path: Path, choose_with: str) -> str | None:
-    layers = pyogrio.list_layers(path)
-    names = [name for name, kind in layers if kind and ("Polygon" in kind or "Surface" in kind or kind == "Unknown")]
-    if len(names) > 1:
+def polygon_layers(path: Path) -> list[str]:
+    """List the layers that can hold polygons. GeoJSON has one, and listing it would parse the whole file."""
+    layers = () if path.suffix.lower() in (".geojson", ".json") else pyogrio.list_layers(path)
+    return [name for name, kind in layers if kind and ("Polygon" in kind or "Surface" in kind or kind == "Unknown")]
+
+
+def only_polygon_layer(path: Path, choose_with: str) -> str | None:
+    if len(names := polygon_layers(path)) > 1:
         raise LabelError(f"{path} has several layers of polygons: {', '.join(names)}. Choose one with {choose_with}.")
     return names[0] if names else None
 
 
-def _read_parquet(path: Path) -> tuple[Any, str | None, Any]:
+def read_geoparquet(path: Path) -> tuple[Any, str, str | None]:
+    """Return the Arrow table, the name of its geometry column, and its CRS."""
     import pyarrow.parquet
 
     table = pyarrow.parquet.read_table(path)
     geo = json.loads((table.schema.metadata or {})[b"geo"])
     crs = geo["columns"][geo["primary_column"]].get("crs", "OGC:CRS84")
-    images = table["image"].to_numpy() if "image" in table.column_names else None
-    return table[geo["primary_column"]].to_numpy(), json.dumps(crs) if isinstance(crs, dict) else crs, images
+    return table, geo["primary_column"], json.dumps(crs) if isinstance(crs, dict) else crs
+
+
+def _read_parquet(path: Path) -> tuple[Any, str | None, Any]:
+    table, geometry, crs = read_geoparquet(path)
+    return table[geometry].to_numpy(), crs, table["image"].to_numpy() if "image" in table.column_names else None

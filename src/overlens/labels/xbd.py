@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from overlens.arrays import Shapes
 from overlens.errors import LabelError
 from overlens.files import files_under
 from overlens.imagery.mosaic import Mosaic
@@ -20,35 +22,48 @@ GSD = 0.5
 _MAY_NOT_STAND = ("destroyed", "un-classified")
 
 
+class XbdImage(NamedTuple):
+    mosaic: Mosaic
+    place: str
+    after: bool
+    shapes: Shapes
+    grades: list[str]  # empty text on a before-image
+    faults: Counter[str]
+
+
 def xbd_labels(folder: Path) -> list[Path]:
     return [path for path in files_under(folder, {".json"}) if path.stem.endswith("_disaster")]
 
 
-def read_xbd(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
-    """Read an xBD folder; None if it is not one."""
-    if not (labels := xbd_labels(folder)):
-        return None
+def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Iterator[XbdImage]:
     images = {path.stem: path for path in files_under(folder, RASTER_SUFFIXES) if path.parent.name == "images"}
-    scenes = []
-    faults: Counter[str] = Counter()
-    for label in labels:
+    for label in xbd_labels(folder):
         if label.stem not in images:
             raise LabelError(f"{label} has no image of the same name under images/. Add it or remove the label.")
         try:
             features = json.loads(label.read_bytes())["features"]["xy"]
             outlines = shapely.from_wkt(np.array([f["wkt"] for f in features], dtype=object), on_invalid="fix")
-            fallen = np.array([f["properties"].get("subtype") in _MAY_NOT_STAND for f in features], dtype=bool)
+            grades = [str(f["properties"].get("subtype", "")) for f in features]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise LabelError(f"{label} is not an xBD label file ({error!r}). Get a new copy.") from error
-        shapes, kept, found = repair(outlines)
-        faults += found
+        shapes, kept, faults = repair(outlines)
+        mosaic = Mosaic((open_source(str(images[label.stem]), bands).without_georeference(),), gsd or GSD)
+        place, after = label.stem.rsplit("_", 2)[0], label.stem.endswith("_post_disaster")
+        yield XbdImage(mosaic, place, after, shapes, [grades[i] for i in kept], faults)
+
+
+def read_xbd(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
+    """Read an xBD folder's buildings; None if it is not one."""
+    if not xbd_labels(folder):
+        return None
+    scenes = []
+    faults: Counter[str] = Counter()
+    for image in xbd_images(folder, bands, gsd):
+        fallen = np.array([grade in _MAY_NOT_STAND for grade in image.grades], dtype=bool)
+        faults += image.faults
         scenes.append(
             LabelledScene(
-                Mosaic((open_source(str(images[label.stem]), bands).without_georeference(),), gsd or GSD),
-                buildings=shapes[~fallen[kept]],
-                ignored=shapes[fallen[kept]],
-                place=label.stem.rsplit("_", 2)[0],
-                loose=label.stem.endswith("_post_disaster"),
+                image.mosaic, image.shapes[~fallen], image.place, ignored=image.shapes[fallen], loose=image.after
             )
         )
     return Dataset(folder, "xBD", scenes, "whole images", faults)

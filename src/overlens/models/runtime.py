@@ -1,50 +1,68 @@
 """Load model files and run them with ONNX Runtime."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import onnxruntime
 
-from overlens.arrays import Floats, Pixels
+from overlens.arrays import Floats, Ids, Pixels
 from overlens.errors import ModelError
-from overlens.models.card import Card, parse_card
+from overlens.models.card import ClassifierCard, DenseCard, parse_card
 
 STARTERS = Path(__file__).parent / "starters"
+_BATCH_PX = 80_000  # a larger batch leaves the processor's cache
 
 
 def starter_names() -> list[str]:
     return ["starter", *sorted(path.stem for path in STARTERS.glob("*.onnx"))]
 
 
-def find_model(name: str, task: str = "buildings") -> Path:
+def find_model(name: str, task: str) -> Path:
     """Return the file for a path, a starter's name, or `starter` for the task's own."""
     if Path(name).is_file():
         return Path(name)
     starters = starter_names()
+    if name == "starter" and task not in starters:
+        raise ModelError(f"There is no starter for {task}. Make a model with `overlens train {task}`.")
     if name in starters:
         return STARTERS / f"{task if name == 'starter' else name}.onnx"
     raise ModelError(f"{name} is neither a file nor a starter. Give an .onnx file or one of: {', '.join(starters)}.")
 
 
+def load(name: str, task: str, threads: int = 1) -> tuple[Any, DenseCard | ClassifierCard]:
+    """Return a model's session and its card. `task` only says which model `starter` means."""
+    path = find_model(name, task)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # it reserves a new buffer for every shape of block
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # outlining needs the cores next
+    options.log_severity_level = 4
+    try:
+        # From bytes, so that a model cannot name other files as its weights.
+        session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise ModelError(f"{name} is not a readable ONNX model: {error} Get a new copy.") from error
+    return session, parse_card(session.get_modelmeta().custom_metadata_map, name)
+
+
+def _wrong_task(name: str, found: str, wanted: str) -> ModelError:
+    return ModelError(f"{name} is a model for {found}, and one for {wanted} is needed here. Give another model.")
+
+
 class Model:
-    """A model file, ready to be called from any number of threads."""
+    """A buildings model, ready to be called from any number of threads."""
 
     def __init__(self, name: str, threads: int = 1) -> None:
         self.name = name
-        self.path = find_model(name)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.enable_mem_pattern = False  # it reserves a new buffer for every shape of block
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # outlining needs the cores next
-        options.log_severity_level = 4
-        try:
-            # From bytes, so that a model cannot name other files as its weights.
-            self._session = onnxruntime.InferenceSession(self.path.read_bytes(), options, ["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise ModelError(f"{name} is not a readable ONNX model: {error} Get a new copy.") from error
-        self.card = parse_card(self._session.get_modelmeta().custom_metadata_map, name)
+        self.path = find_model(name, "buildings")
+        self._session, card = load(name, "buildings", threads)
+        if not isinstance(card, DenseCard):
+            raise _wrong_task(name, card.task, "buildings")
+        self.card = card
 
     def __call__(self, pixels: Pixels) -> Floats:
         """Map (rows, cols, 3) RGB to (channels, rows, cols) probabilities. Sides are multiples of the stride."""
@@ -68,16 +86,46 @@ class Ensemble:
                     "so they cannot form an ensemble. Run them one at a time."
                 )
         largest = {key: max(getattr(card, key) for card in cards) for key in ("stride", "halo")}
-        self.card: Card = cards[0].model_copy(update=largest)
+        self.card: DenseCard = cards[0].model_copy(update=largest)
 
     def __call__(self, pixels: Pixels) -> Floats:
         first, *others = (model(pixels) for model in self._models)
         return sum(others, first) / len(self._models) if others else first
 
 
+class Classifier:
+    """A model that names cut-outs, ready to be called from any number of threads."""
+
+    def __init__(self, name: str, task: str, threads: int = 1) -> None:
+        self.name = name
+        self.path = find_model(name, task)
+        self._session, card = load(name, task, threads)
+        if not isinstance(card, ClassifierCard) or card.task != task:
+            raise _wrong_task(name, card.task, task)
+        self.card = card
+
+    def __call__(self, cutouts: Iterable[Pixels], output: str = "probabilities") -> Floats:
+        """Map (side, side, bands) cut-outs to a row of `probabilities`, or of `embedding`, for each."""
+        card, side, waiting = self.card, self.card.framing.side, iter(cutouts)
+        rows = []
+        while batch := list(islice(waiting, max(1, _BATCH_PX // side**2))):
+            planes = normalise(np.concatenate(batch), card.mean, card.std).reshape(-1, len(batch), side, side)
+            rows.append(self._session.run([output], {"image": np.ascontiguousarray(planes.swapaxes(0, 1))})[0])
+        return np.concatenate(rows) if rows else np.empty((0, len(card.classes)), dtype=np.float32)
+
+
+def choose_classes(probabilities: Floats, weights: Sequence[float]) -> Ids:
+    """Return the class of each row.
+
+    >>> choose_classes(np.array([[0.6, 0.4], [0.8, 0.2]]), (1, 2)).tolist()
+    [1, 0]
+    """
+    return np.asarray((probabilities * weights).argmax(axis=1))
+
+
 def normalise(pixels: Pixels, mean: Sequence[float], std: Sequence[float]) -> Floats:
-    """Turn (rows, cols, 3) uint8 into the (3, rows, cols) float32 that a network takes."""
-    planes = np.empty((3, *pixels.shape[:2]), dtype=np.float32)
+    """Turn (rows, cols, bands) uint8 into the (bands, rows, cols) float32 that a network takes."""
+    planes = np.empty((len(mean), *pixels.shape[:2]), dtype=np.float32)
     for plane, band, centre, spread in zip(planes, cv2.split(pixels), mean, std, strict=True):
         cv2.LUT(band, ((np.arange(256) / 255 - centre) / spread).astype(np.float32), plane)
     return planes

@@ -16,17 +16,7 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto
 table { border-collapse: collapse } th, td { padding: .3rem .8rem; border-bottom: 1px solid #ccc; text-align: left }
 figure { margin: 1.5rem 0 } img { max-width: 100% }
 """
-_HEADINGS = (
-    "Data",
-    "F1",
-    "95% interval",
-    "Precision",
-    "Recall",
-    "Found",
-    "False",
-    "Missed",
-    "Labelled ground",
-)
+PICTURES, PICTURE_PX = 6, 1400
 
 
 def draw_comparison(mosaic: Mosaic, grid: Grid, comparison: Comparison, caption: str, longest: int) -> Pixels:
@@ -38,28 +28,35 @@ def draw_comparison(mosaic: Mosaic, grid: Grid, comparison: Comparison, caption:
     return draw_scene(mosaic, grid, layers, caption, longest)
 
 
-def render_report(summary: dict[str, Any], pictures: Sequence[tuple[str, bytes]]) -> str:
-    """Return the page for `overlens.evaluate`'s summary and named JPEG pictures."""
-    rows = "".join(_row(_cells(data), "td") for data in summary["data"])
-    figures = "".join(
+def page(model: str, lead: str, sections: dict[str, str]) -> str:
+    """Return the whole page. `sections` maps headings to markup from the functions below; the rest is plain text."""
+    title = escape(f"Evaluation of {model}")
+    body = "".join(f"<h2>{escape(heading)}</h2>{markup}" for heading, markup in sections.items())
+    return (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
+        f"<h1>{title}</h1><p>{escape(lead)}</p>{body}</html>"
+    )
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return f"<table>{_row(headings, 'th')}{''.join(_row(cells, 'td') for cells in rows)}</table>"
+
+
+def confusion_table(summary: dict[str, Any]) -> str:
+    rows = [
+        [name, *map(str, counts), f"{summary['class_f1'][name]:.3f}"]
+        for name, counts in zip(summary["classes"], summary["confusion"], strict=True)
+    ]
+    return table(["Called:", *summary["classes"], "not-observed", "F1"], rows)
+
+
+def figures_of(pictures: Sequence[tuple[str, bytes]]) -> str:
+    """Show named JPEG pictures."""
+    return "".join(
         f'<figure><img alt="Footprints on the scene" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
         f"<figcaption>{escape(name)}</figcaption></figure>"
         for name, jpeg in pictures
     )
-    title = escape(f"Evaluation of {summary['model']}")
-    return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-        f"<h1>{title}</h1><p>Footprint F1 is {summary['f1']:.3f}. A footprint is found when its IoU with a "
-        f"labelled building is above 0.5.</p><table>{_row(_HEADINGS, 'th')}{rows}</table>"
-        f"<h2>The scenes with the most errors</h2>{figures}</html>"
-    )
-
-
-def _cells(data: dict[str, Any]) -> list[str]:
-    shares = [f"{data[key]:.3f}" for key in ("precision", "recall")]
-    interval = "{:.3f} to {:.3f}".format(*data["f1_interval"])
-    counts = [str(data[key]) for key in ("tp", "fp", "fn")]
-    return [data["path"], f"{data['f1']:.3f}", interval, *shares, *counts, data["labelled_ground"]]
 
 
 def _row(cells: Sequence[str], tag: str) -> str:

@@ -2,12 +2,13 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError, field_validator
 
 from overlens.errors import ModelError
 from overlens.models.card import Positive, Strict, list_faults
+from overlens.models.runtime import Classifier, Model
 
 
 class NetworkConfig(Strict):
@@ -50,9 +51,57 @@ class Config(Strict):
     card: CardConfig = CardConfig()
 
 
-def read_config(path: Path) -> Config:
+class ClassifierNetworkConfig(Strict):
+    encoder: str = "mobilenetv2_100.ra_in1k"  # empty for none
+    pretrained: bool = True
+    strides: tuple[Literal[4, 8, 16, 32], ...] = Field(default=(16, 32), min_length=1)  # of the features pooled
+    shallow: int = Field(default=0, ge=0, le=256)
+    hidden: int = Field(default=128, ge=8, le=4096)
+
+
+class CutoutConfig(Strict):
+    """See `Framing`. The defaults depend on the task."""
+
+    side: int | None = Field(default=None, ge=32, le=1024, multiple_of=32)
+    margin: float | None = Field(default=None, ge=0, le=10)
+    context_m: float | None = Field(default=None, ge=0, le=1000)
+    least_m: float | None = Field(default=None, ge=0, le=10_000)
+
+
+class ClassifierTrainingConfig(Strict):
+    learning_rate: Positive | None = None
+    weight_decay: float = Field(default=0.05, ge=0)
+    batch: int = Field(default=32, ge=2, le=1024)
+    colour: float = Field(default=0.5, ge=0, le=3)
+    balance: float = Field(default=0.5, ge=0, le=1)
+
+
+class ClassifierConfig(Strict):
+    network: ClassifierNetworkConfig = ClassifierNetworkConfig()
+    cutout: CutoutConfig = CutoutConfig()
+    training: ClassifierTrainingConfig = ClassifierTrainingConfig()
+    card: CardConfig = CardConfig()
+
+
+AnyConfig = TypeVar("AnyConfig", Config, ClassifierConfig)
+
+
+def inherited_design(asked: Strict, parent: Model | Classifier | None) -> dict[str, Any]:
+    """Return the network's design: that of the parent if there is one, which the config must not contradict."""
+    design = asked.model_dump(mode="json", exclude={"pretrained"})
+    if parent is None:
+        return design
+    name, inherited = parent.name, parent.card.network
+    if any(design[key] != inherited[key] for key in asked.model_fields_set - {"pretrained"}):
+        raise ModelError(f"{name} is {inherited}, but the config asks for {design}. Drop --from or [network].")
+    return inherited
+
+
+def read_config(path: Path | None, kind: type[AnyConfig]) -> AnyConfig:
+    if path is None:
+        return kind()
     try:
-        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
         raise ModelError(f"{path}: {list_faults(error)}. The keys are listed in docs/training.md.") from error
     except (OSError, ValueError) as error:

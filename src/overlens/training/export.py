@@ -12,10 +12,10 @@ import torch
 from onnx import helper, numpy_helper
 from torch import nn
 
-from overlens.arrays import Pixels
+from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
-from overlens.models.card import METADATA_KEY, Card
-from overlens.models.runtime import Model, normalise
+from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard
+from overlens.models.runtime import Classifier, Model, normalise
 
 FIXED_WINDOW = 576  # divides into the 1, 2, 3 and 6 cells of pyramid pooling at any stride up to 32
 _MAX_DISAGREEMENT = 2e-3  # in probability
@@ -39,34 +39,53 @@ def fixed_window(network: nn.Module) -> int | None:
     # Pooling to a fixed size can only be exported for a fixed input.
     if not any(isinstance(layer, nn.AdaptiveAvgPool2d | nn.AdaptiveMaxPool2d) for layer in network.modules()):
         with suppress(RuntimeError, AssertionError, ValueError):
-            if not any(node.op_type in _GLOBAL_OPERATORS for node in _trace(network, None).graph.node):
+            if not any(node.op_type in _GLOBAL_OPERATORS for node in _trace(_with_sigmoid(network), None).graph.node):
                 return None
     return FIXED_WINDOW
 
 
-def export(network: nn.Module, card: Card, path: Path, sample: Pixels) -> float:
-    """Write the model, check it against torch on `sample`, and return the largest difference."""
+def export(network: nn.Module, card: DenseCard, path: Path, sample: Pixels) -> float:
+    """Write a dense model, check it against torch on `sample`, and return the largest difference."""
+    remedy = f"a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`"
+    written = _write(_with_sigmoid(network), card, card.window, path, remedy)
+    rows, cols = (card.window, card.window) if card.window else (192, 288)  # not the size that was traced
+    pixels = np.pad(sample[:rows, :cols], ((0, rows), (0, cols), (0, 0)), mode="symmetric")[:rows, :cols]
+    return _compare(written, card, pixels, Model(str(path))(pixels))
+
+
+def export_classifier(network: nn.Sequential, card: ClassifierCard, path: Path, sample: Pixels) -> float:
+    """As `export`, for a network that gives probabilities and an embedding."""
+    written = _write(network, card, card.framing.side, path, "try another `side` under [cutout]")
+    return _compare(written, card, sample, Classifier(str(path), card.task)([sample, sample]))
+
+
+def _with_sigmoid(network: nn.Module) -> nn.Sequential:
+    return nn.Sequential(network, nn.Sigmoid())
+
+
+def _write(network: nn.Sequential, card: Card, window: int | None, path: Path, remedy: str) -> nn.Module:
+    """Return the network as it was written, with its kernels rounded."""
     network = copy.deepcopy(network).eval()
     for tensor in network.state_dict().values():
         if tensor.ndim > 1:
             tensor.copy_(tensor.half())
     try:
-        model = _trace(network, card.window)
+        model = _trace(network, window, len(card.bands), dense=isinstance(card, DenseCard))
     except (RuntimeError, AssertionError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise ModelError(
-            f"This network cannot be exported at {FIXED_WINDOW} px: {cause} "
-            f"Check [network]; a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`."
+            f"This network cannot be exported at {window} px: {cause} Check [network]; {remedy}."
         ) from error
     _store_kernels_as_float16(model.graph)
     helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     path.write_bytes(model.SerializeToString())
+    return network
 
-    rows, cols = (card.window, card.window) if card.window else (192, 288)  # not the size that was traced
-    pixels = np.pad(sample[:rows, :cols], ((0, rows), (0, cols), (0, 0)), mode="symmetric")[:rows, :cols]
+
+def _compare(network: nn.Module, card: Card, pixels: Pixels, exported: Floats) -> float:
     with torch.no_grad():
-        expected = torch.sigmoid(network(torch.from_numpy(normalise(pixels, card.mean, card.std))[None]))
-    difference = float(np.abs(Model(str(path))(pixels) - expected[0].numpy()).max())
+        expected = network(torch.from_numpy(normalise(pixels, card.mean, card.std))[None])[0]
+    difference = float(np.abs(exported - expected.numpy()).max())
     if not difference <= _MAX_DISAGREEMENT:
         raise ModelError(f"The exported model differs from torch by {difference:.3g}. Choose another network.")
     return difference
@@ -85,21 +104,22 @@ def load_weights(network: nn.Module, path: Path) -> None:
         raise ModelError(f"The weights in {path} do not fit the network that its card names. Train without --from.")
 
 
-def _trace(network: nn.Module, window: int | None) -> onnx.ModelProto:
+def _trace(network: nn.Sequential, window: int | None, bands: int = 3, *, dense: bool = True) -> onnx.ModelProto:
     side = window or 128
     free = {0: "batch"} if window else {0: "batch", 2: "rows", 3: "cols"}
+    outputs = ["probabilities"] if dense else ["probabilities", "embedding"]
     buffer = io.BytesIO()
     torch._C._jit_set_onnx_log_output_stream("stderr")  # a failed trace prints its graph, and stdout is for results
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Without folding, and with initializers as inputs, each weight keeps its value and its name.
         torch.onnx.export(
-            nn.Sequential(network, nn.Sigmoid()).eval(),
-            (torch.zeros(1, 3, side, side),),
+            network.eval(),
+            (torch.zeros(1, bands, side, side),),
             buffer,  # type: ignore[arg-type]
             input_names=["image"],
-            output_names=["probabilities"],
-            dynamic_axes={"image": free, "probabilities": free},
+            output_names=outputs,
+            dynamic_axes=dict.fromkeys(["image", *outputs], free),
             opset_version=17,
             do_constant_folding=False,
             keep_initializers_as_inputs=True,

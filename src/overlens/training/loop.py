@@ -7,16 +7,25 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from overlens.arrays import Floats
 from overlens.errors import ModelError
-from overlens.training.crops import Batch
 from overlens.training.precision import mixed_precision
 
 _WARM_UP = 0.03
 _AVERAGED_SHARE = 0.05  # the kept weights are a moving average over about this share of the steps so far
+
+
+class HasImages(Protocol):
+    @property
+    def images(self) -> Floats: ...
+
+
+AnyBatch = TypeVar("AnyBatch", bound=HasImages)
 
 
 @dataclass
@@ -45,8 +54,8 @@ class Schedule:
 def fit(
     network: nn.Module,
     *,
-    draw: Callable[[float], Batch],
-    objective: Callable[[Tensor, Batch, float], Tensor],
+    draw: Callable[[float], AnyBatch],
+    objective: Callable[[Tensor, AnyBatch, float], Tensor],
     check: Callable[[nn.Module, float], None],
     schedule: Schedule,
     budget: Budget,

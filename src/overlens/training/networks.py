@@ -1,7 +1,7 @@
 """Dense networks: the lean default, and any segmentation-models-pytorch decoder on any timm encoder."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -26,11 +26,13 @@ class Lean(nn.Module):
 
     def __init__(self, encoder: str, channels: int, *, pretrained: bool, width: int = 32) -> None:
         super().__init__()
-        self.encoder = _shallow_encoder(encoder, pretrained)
+        self.encoder = feature_encoder(encoder, _STRIDES, pretrained)
         fine, middle, coarse = self.encoder.feature_info.channels()
-        self.laterals = nn.ModuleList([_conv(coarse, 2 * width, 1), _conv(middle, 2 * width, 1), _conv(fine, width, 1)])
+        self.laterals = nn.ModuleList(
+            [convolution(coarse, 2 * width, 1), convolution(middle, 2 * width, 1), convolution(fine, width, 1)]
+        )
         self.mixers = nn.ModuleList(
-            [_conv(2 * width, 2 * width, 3), _conv(2 * width, width, 3), _conv(width, width, 3)]
+            [convolution(2 * width, 2 * width, 3), convolution(2 * width, width, 3), convolution(width, width, 3)]
         )
         self.head = nn.Conv2d(width, channels * _STRIDES[0] ** 2, 3, padding=1)
         assert self.head.bias is not None
@@ -48,10 +50,7 @@ class Lean(nn.Module):
 def build_network(config: dict[str, Any], channels: int, *, pretrained: bool) -> nn.Module:
     """Build a network from `decoder`, `encoder` and `options`. It maps images to logits of the same size."""
     decoder, encoder, options = config["decoder"], config["encoder"], config["options"]
-    # timm reads names such as `hf-hub:owner/model` as places to fetch from, and a model file must not name one.
-    if ":" in encoder or not timm.is_model(encoder):
-        raise ModelError(f"timm has no encoder named {encoder!r}. See `timm.list_models(pretrained=True)`.")
-    with _explained(decoder, encoder):
+    with explained(decoder, encoder):
         if decoder == "lean":
             return Lean(encoder, channels, pretrained=pretrained, **options)
         import segmentation_models_pytorch as smp
@@ -72,12 +71,17 @@ def workable_crop(network: nn.Module, crop: int, window: int | None) -> int:
 
 def input_statistics(encoder: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Return the mean and standard deviation that the encoder was pretrained with."""
-    pretraining: Any = timm.models.get_pretrained_cfg(encoder)
+    with explained("pretrained", encoder):
+        pretraining: Any = timm.models.get_pretrained_cfg(encoder)
     return tuple(pretraining.mean), tuple(pretraining.std)
 
 
 @contextmanager
-def _explained(decoder: str, encoder: str) -> Iterator[None]:
+def explained(decoder: str, encoder: str) -> Iterator[None]:
+    """Check an encoder's name, and explain what goes wrong in building a network on it."""
+    # timm reads names such as `hf-hub:owner/model` as places to fetch from, and a model file must not name one.
+    if ":" in encoder or (encoder and not timm.is_model(encoder)):
+        raise ModelError(f"timm has no encoder named {encoder!r}. See `timm.list_models(pretrained=True)`.")
     try:
         yield
     except OSError as error:
@@ -89,18 +93,19 @@ def _explained(decoder: str, encoder: str) -> Iterator[None]:
         raise ModelError(f"No {decoder} network can be built on {encoder}: {error} Check [network].") from error
 
 
-def _conv(inputs: int, outputs: int, kernel: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def _shallow_encoder(name: str, pretrained: bool) -> Any:
+def feature_encoder(name: str, wanted: Sequence[int], pretrained: bool) -> Any:
+    """Return a timm encoder that gives its features at the `wanted` strides, and stops at the last."""
     with torch.device("meta"):
         whole: Any = timm.create_model(name, features_only=True)
     strides = whole.feature_info.reduction()
-    if not set(_STRIDES) <= set(strides):
-        raise ValueError(f"it has features at strides {strides}, and {_STRIDES} are needed.")
-    stages = [strides.index(stride) for stride in _STRIDES]
+    if not set(wanted) <= set(strides):
+        raise ValueError(f"it has features at strides {strides}, and {wanted} are needed.")
+    stages = [strides.index(stride) for stride in sorted(set(wanted))]
     encoder: Any = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=stages)
     if isinstance(getattr(encoder, "blocks", None), nn.Sequential):
         # timm's MobileNets and EfficientNets keep and run the stages after the last one asked for.

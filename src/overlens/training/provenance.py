@@ -4,21 +4,23 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from overlens.labels.classed import ClassedData
 from overlens.labels.dataset import Dataset
-from overlens.models.card import FORMAT, Card, PixelSizes, TrainingData
+from overlens.models.card import FORMAT, BuildingsCredit, Card, DenseCard, PixelSizes
 from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS
-from overlens.training.config import Config
+from overlens.training.config import CardConfig, Config
 from overlens.training.networks import input_statistics
 
 _KNOWN_SOURCES = {
     "xBD": "xBD (Gupta et al.; Maxar Open Data), CC BY-NC-SA 4.0",
     "SpaceNet": "SpaceNet, CC BY-SA 4.0",
+    "FMoW": "Functional Map of the World (Christie et al.), under the FMoW Challenge Public License",
 }
 _NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial use only, because it was trained on xBD"
 _UNSTATED, _AND = "not stated", "; and "
 # Finer pixels than these cost time, and show the network less of each building's surroundings.
 _FINEST_USEFUL_GSD = 0.3
-_USUAL_GSD = 0.5
+USUAL_GSD = 0.5
 
 
 def draft_card(
@@ -26,13 +28,13 @@ def draft_card(
     config: Config,
     network: dict[str, Any],
     window: int | None,
-    parent: Card | None,
-) -> Card:
+    parent: DenseCard | None,
+) -> DenseCard:
     """Return the card as it stands before training: no scores, and default thresholds."""
     mean, std = (parent.mean, parent.std) if parent else input_statistics(network["encoder"])
-    data = [*(parent.training_data if parent else ()), *(_credit(dataset, config) for dataset in datasets)]
+    data = [BuildingsCredit(**credit(d, config.card), buildings=d.summary()["buildings"]) for d in datasets]
     lean = network["decoder"] == "lean"
-    return Card.model_validate(
+    return DenseCard.model_validate(
         {
             "format": FORMAT,
             "task": "buildings",
@@ -46,34 +48,34 @@ def draft_card(
             "window": window,
             "thresholds": DEFAULT_THRESHOLDS,
             "network": network,
-            "training_data": list(dict.fromkeys(data)),
-            "licence": _licence(datasets, config, parent),
+            "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
+            "licence": licence(datasets, config.card, parent),
             "scores": {},
         }
     )
 
 
-def _licence(datasets: Sequence[Dataset], config: Config, parent: Card | None) -> str:
+def licence(datasets: Sequence[Dataset | ClassedData], config: CardConfig, parent: Card | None) -> str:
     """Inherited terms stand, whatever the config adds to them."""
-    terms = [*(parent.licence.split(_AND) if parent else ()), config.card.licence]
+    terms = [*(parent.licence.split(_AND) if parent else ()), config.licence]
     if any(dataset.layout == "xBD" for dataset in datasets):
         terms.insert(0, _NON_COMMERCIAL)
     return _AND.join(dict.fromkeys(term for term in terms if term and term != _UNSTATED)) or _UNSTATED
 
 
-def _credit(dataset: Dataset, config: Config) -> TrainingData:
-    path, summary = dataset.path.resolve(), dataset.summary()
-    stated = (credit for part, credit in config.card.sources.items() if part in path.as_posix())
-    return TrainingData(
-        name=path.name,  # a full path would tell everyone the model is shared with about the user's disk
-        licence=next(stated, _KNOWN_SOURCES.get(dataset.layout, _UNSTATED)),
-        images=summary["images"],
-        buildings=summary["buildings"],
-    )
+def credit(dataset: Dataset | ClassedData, config: CardConfig) -> dict[str, Any]:
+    """Return the fields of a `Credit`."""
+    path = dataset.path.resolve()
+    stated = (source for part, source in config.sources.items() if part in path.as_posix())
+    return {
+        "name": path.name,  # a full path would tell everyone the model is shared with about the user's disk
+        "licence": next(stated, _KNOWN_SOURCES.get(dataset.layout, _UNSTATED)),
+        "images": dataset.summary()["images"],
+    }
 
 
-def _pixel_sizes(datasets: Sequence[Dataset], config: Config, parent: Card | None) -> PixelSizes:
-    unknown = parent.gsd.assumed if parent else _USUAL_GSD
+def _pixel_sizes(datasets: Sequence[Dataset], config: Config, parent: DenseCard | None) -> PixelSizes:
+    unknown = parent.gsd.assumed if parent else USUAL_GSD
     typical = statistics.median_low(scene.mosaic.gsd or unknown for data in datasets for scene in data.scenes)
     if config.training.gsd_range:
         finest, coarsest = config.training.gsd_range

@@ -14,7 +14,7 @@ from torch import nn
 from overlens.engine.blocks import Prediction
 from overlens.imagery.grid import Window
 from overlens.imagery.reader import mask_outline
-from overlens.models.card import Card, Thresholds
+from overlens.models.card import DenseCard, Thresholds
 from overlens.models.runtime import normalise
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import compare
@@ -38,13 +38,13 @@ _TRIALS = {
 class Validation:
     """With enough labels, keeps the checkpoint that scores best. With few, scores once and keeps the last."""
 
-    def __init__(self, examples: Sequence[Example], card: Card) -> None:
+    def __init__(self, examples: Sequence[Example], card: DenseCard) -> None:
         self._examples = examples
         self._card = card
         self._regions = [_labelled_region(example) for example in examples]
         self._predictions: list[Prediction] = []
         self.enough = sum(len(example.chip.objects) for example in examples) >= _ENOUGH_BUILDINGS
-        self.checks = (0.2, 0.4, 0.6, 0.8, 0.9) if self.enough else (_ALL_LABELS_FROM,)
+        self.checks: tuple[float, ...] = (0.2, 0.4, 0.6, 0.8, 0.9) if self.enough else (_ALL_LABELS_FROM,)
         self.all_labels_from = math.inf if self.enough else _ALL_LABELS_FROM  # a share of the budget
         self.weights: dict[str, Any] = {}
         self.kept_at = 0.0  # the share of the budget at which the weights were kept

@@ -1,0 +1,98 @@
+"""`overlens.classify`."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from overlens.arrays import Ids
+from overlens.engine.workers import core_count
+from overlens.errors import LabelError, require_positive
+from overlens.files import PathLike, as_list
+from overlens.imagery.describe import assumptions, missing_bands
+from overlens.imagery.ground import crs_name, reproject
+from overlens.imagery.mosaic import open_mosaics
+from overlens.labels.annotated import Part, probability_columns, write_annotated
+from overlens.labels.aoi import file_and_layer
+from overlens.labels.areas import read_areas
+from overlens.labels.grades import NOT_OBSERVED
+from overlens.labels.output import VectorOutput
+from overlens.labels.tables import read_table
+from overlens.models.runtime import Classifier, choose_classes
+from overlens.progress import Progress, silent
+from overlens.tasks.sites import View, classify_sites
+
+
+def classify(
+    scenes: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    sites: PathLike,
+    model: PathLike,
+    mask: PathLike | None = None,
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    aoi: PathLike | None = None,
+    layer: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Name each polygon of `sites`, write them to `output` in their order and with their columns, and summarise.
+
+    Where several scenes show a site, their probabilities are averaged. Sites inside `mask` are not observed.
+    """
+    started = time.monotonic()
+    require_positive(gsd=gsd, workers=workers)
+    mosaics = open_mosaics(as_list(scenes), bands=bands, gsd=gsd)
+    inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
+    inputs += [file_and_layer(path, None)[0] for path in (sites, mask, aoi) if path is not None]
+    destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
+    classifier = Classifier(str(model), "classify")
+    card, table = classifier.card, read_table(*file_and_layer(sites, layer))
+    store = table.store
+
+    kept = np.arange(len(store))
+    kept = kept if aoi is None else kept[read_areas(aoi, mosaics, "--aoi").holding(store, kept) >= 0]
+    views = [View(m, store, np.intersect1d(table.rows_on([m], alone=len(mosaics) == 1), kept)) for m in mosaics]
+    if len(store) and not any(len(view.rows) for view in views):
+        where = "" if aoi is None else f" inside {aoi}"
+        raise LabelError(f"No site of {table.path} lies on {mosaics[0].name}{where}. Check their CRS and place.")
+    if mask is not None:
+        clear = kept[read_areas(mask, mosaics, "--mask").holding(store, kept) < 0]
+        views = [view._replace(rows=np.intersect1d(view.rows, clear)) for view in views]
+
+    totals = np.zeros((len(store), len(card.classes)), dtype=np.float32)
+    seen, images = np.zeros(len(store)), np.full(len(store), None)
+    with closing(classify_sites(views, classifier, workers or core_count(), progress)) as results:
+        for view, rows, probabilities in results:
+            first, mosaic = rows[seen[rows] == 0], mosaics[view]
+            images[first] = mosaic.file_names_at(reproject(store.repaired(first), store.crs, mosaic.crs))
+            totals[rows] += probabilities
+            seen[rows] += 1
+    totals /= np.where(seen, seen, np.nan)[:, None]
+    chosen = np.where(seen, choose_classes(totals, card.class_weights), -1)
+    names = np.array([*card.classes, NOT_OBSERVED], dtype=object)
+
+    def columns(_: int, rows: Ids) -> dict[str, Any]:
+        probabilities = probability_columns(totals[rows], chosen[rows], card.classes)
+        return {"class": names[chosen[rows]], **probabilities, "image": images[rows], "views": seen[rows].astype(int)}
+
+    count, crs = write_annotated(destination, [Part(store, kept, table.columns)], columns, mosaics)
+    counts = Counter(names[chosen[kept]])
+    return {
+        "output": str(output),
+        "sites": count,
+        "classes": {name: counts[name] for name in names},
+        "crs": crs_name(crs),
+        "model": str(model),
+        "licence": card.licence,
+        "seconds": round(time.monotonic() - started, 2),
+        "notes": table.notes
+        + assumptions(mosaics, card.scale, overlaps=False)
+        + missing_bands(mosaics, card.bands[3:]),
+    }

@@ -1,0 +1,53 @@
+"""Shapes with a class or a grade each, on their imagery, whatever layout they came in."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.strips import Pairing
+from overlens.labels.store import ShapeStore
+
+
+@dataclass(frozen=True, eq=False)
+class ClassedScene:
+    imagery: Pairing  # for sites there is no before, and each strip is one view
+    store: ShapeStore
+    labels: list[str]  # empty text where the class is unknown
+    place: str  # validation keeps the ground of one place together
+    group: str  # what results are broken down by, such as the disaster
+    sites: list[str] | None = None  # where several scenes show one site: each shape's name for it
+
+    @property
+    def mosaics(self) -> list[Mosaic]:
+        return [strip.mosaic for strip in self.imagery.strips]
+
+
+@dataclass(frozen=True)
+class ClassedData:
+    path: Path
+    layout: str
+    scenes: list[ClassedScene]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(label for scene in self.scenes for label in scene.labels if label)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "path": str(self.path),
+            "layout": self.layout,
+            "images": sum(len(mosaic.sources) for scene in self.scenes for mosaic in scene.mosaics),
+            "labels": self.counts.total(),
+            "classes": dict(sorted(self.counts.items())),
+            "ignored": sum(len(scene.labels) for scene in self.scenes) - self.counts.total(),
+            "notes": self.notes,
+        }
+
+    def describe(self) -> str:
+        summary = self.summary()
+        classes = ", ".join(f"{count:,} {name}" for name, count in summary["classes"].items())
+        line = "{path} ({layout}): {images} image(s); {0}; {ignored} ignored.".format(classes, **summary)
+        return " ".join([line, *self.notes])

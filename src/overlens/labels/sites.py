@@ -1,0 +1,173 @@
+"""Data sets of sites with a class each: FMoW, class folders, or rasters beside polygons with a class column."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Shapes
+from overlens.errors import LabelError
+from overlens.files import files_under
+from overlens.imagery.bands import Bands
+from overlens.imagery.ground import reproject
+from overlens.imagery.mosaic import Mosaic, open_mosaics
+from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
+from overlens.imagery.strips import Pairing, Strip
+from overlens.labels.classed import ClassedData, ClassedScene
+from overlens.labels.layouts import group_inputs, label_files
+from overlens.labels.store import ShapeStore
+from overlens.labels.tables import Table, read_table
+
+FALSE_DETECTION = "false-detection"
+CLASS_FOLDERS = "class folders"
+
+_USUAL_COLUMNS = ("class", "category", "label")
+_FMOW_PRODUCTS = ("ms", "rgb", "msrgb")  # best first
+_TRIES_FOR_EMPTY_GROUND = 20
+
+
+def open_sites(
+    paths: Sequence[str],
+    *,
+    bands: Sequence[int] | None,
+    gsd: float | None,
+    layer: str | None,
+    column: str | None,
+    complete: bool,
+) -> list[ClassedData]:
+    """Open each folder as a data set, and files together as one more. `complete` adds empty ground as a class."""
+    datasets, others = [], []
+    for path in map(Path, paths):
+        if path.is_dir() and (known := _read_fmow(path, bands, gsd) or _read_class_folders(path, bands, gsd, paths)):
+            datasets.append(known)
+        else:
+            others.append(str(path))
+    for name, rasters, vectors in group_inputs(others):
+        mosaics = open_mosaics(map(str, rasters), bands=bands, gsd=gsd)
+        dataset = _read_beside(name, mosaics, [read_table(path, layer) for path in vectors], column)
+        datasets.append(replace(dataset, scenes=list(map(_with_empty_ground, dataset.scenes))) if complete else dataset)
+    return _spelt_alike(datasets)
+
+
+def _scene(mosaic: Mosaic, shapes: Shapes, labels: list[str], place: str, sites: list[str] | None) -> ClassedScene:
+    return ClassedScene(Pairing((), (Strip(mosaic),)), ShapeStore.of(shapes, mosaic.crs), labels, place, "", sites)
+
+
+def _read_fmow(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> ClassedData | None:
+    """Each site has a folder, and in it an image and a JSON file for each view and product."""
+    images = {path.with_suffix(""): path for path in files_under(folder, RASTER_SUFFIXES)}
+    views = defaultdict(list)
+    for path in files_under(folder, {".json"}):
+        view, _, product = path.stem.rpartition("_")
+        if product in _FMOW_PRODUCTS and path.with_suffix("") in images and b"bounding_boxes" in path.read_bytes():
+            views[path.with_name(view)].append((_FMOW_PRODUCTS.index(product), path))
+    scenes = []
+    for _, path in map(min, views.values()):
+        try:
+            metadata = json.loads(path.read_bytes())
+            boxes = metadata["bounding_boxes"]
+            boxes = [box for box in (boxes if isinstance(boxes, list) else [boxes]) if box["ID"] != -1]
+            left, top, width, height = np.array([box["box"] for box in boxes], dtype=float).reshape(-1, 4).T
+            labels = [str(box.get("category", "")) for box in boxes]
+        except (ValueError, KeyError, TypeError) as error:
+            raise LabelError(f"{path} is not an FMoW label file ({error!r}). Get a new copy.") from error
+        source = _in_sensor_order(open_source(str(images[path.with_suffix("")]), bands)).without_georeference()
+        place = path.parent.name
+        sites = [f"{place} {box['ID']}" for box in boxes]
+        scenes.append(
+            _scene(Mosaic((source,), gsd), shapely.box(left, top, left + width, top + height), labels, place, sites)
+        )
+    return ClassedData(folder, "FMoW", scenes) if scenes else None
+
+
+def _in_sensor_order(source: Source) -> Source:
+    """FMoW's four bands are blue, green, red and near infrared."""
+    if source.band_count == 4 and source.bands.reason in ("in file order", "by colour tag"):
+        return replace(source, bands=Bands((3, 2, 1), "in FMoW order"), other_bands=(("nir", 4),))
+    return source
+
+
+def _read_class_folders(
+    folder: Path, bands: Sequence[int] | None, gsd: float | None, inputs: Sequence[str]
+) -> ClassedData | None:
+    images = files_under(folder, RASTER_SUFFIXES)
+    if label_files(folder) or any(Path(path).is_file() for path in inputs):
+        return None
+    images = [path for path in images if path.parent != folder]
+    if len({path.parent.name for path in images}) < 2:
+        return None
+    sources = [open_source(str(path), bands).without_georeference() for path in images]
+    scenes = [
+        _scene(
+            Mosaic((source,), gsd),
+            np.array([source.outline]),
+            [path.parent.name],
+            f"{path.parent.name}/{path.name}",
+            None,
+        )
+        for path, source in zip(images, sources, strict=True)
+    ]
+    return ClassedData(folder, CLASS_FOLDERS, scenes)
+
+
+def _read_beside(name: Path, mosaics: list[Mosaic], tables: list[Table], column: str | None) -> ClassedData:
+    stems = {Path(source.path).stem for mosaic in mosaics for source in mosaic.sources}
+    own = defaultdict(list)
+    classes = {}
+    for table in (table for table in tables if len(table.store)):
+        if (values := table.column(column, _USUAL_COLUMNS)) is None:
+            raise LabelError(f"{table.path} has no `class` column. Name the column of classes with --class-column.")
+        classes[table] = values
+        own[table.path.stem if table.path.stem in stems else None].append(table)
+    scenes = []
+    for mosaic in mosaics:
+        named = [table for source in mosaic.sources for table in own.get(Path(source.path).stem, ())]
+        found = [(t, t.rows_on([mosaic], alone=t in named or len(mosaics) == 1)) for t in named + own[None]]
+        if labels := [classes[table][row] for table, rows in found for row in rows]:
+            shapes = np.concatenate([reproject(t.store.repaired(rows), t.store.crs, mosaic.crs) for t, rows in found])
+            sites = [f"{table.path} {row}" for table, rows in found for row in rows]
+            scenes.append(_scene(mosaic, shapes, labels, "" if mosaic.placed else mosaic.sources[0].name, sites))
+    if not any(any(scene.labels) for scene in scenes):
+        raise LabelError(f"No polygon of {tables[0].path} with a class lies on {mosaics[0].name}. Check their CRS.")
+    return ClassedData(name, "rasters beside vectors", scenes, [note for table in tables for note in table.notes])
+
+
+def _with_empty_ground(scene: ClassedScene) -> ClassedScene:
+    """Add copies of half the sites, moved to places that touch no site, as false detections."""
+    mosaic, shapes = scene.mosaics[0], scene.store.repaired(np.arange(len(scene.store)))
+    rng = np.random.default_rng(len(shapes))
+    wanted = -(-len(shapes) // 2)
+    bounds = scene.store.bounds[rng.integers(len(shapes), size=wanted * _TRIES_FOR_EMPTY_GROUND)]
+    files = shapely.bounds(mosaic.outlines)[rng.integers(len(mosaic.outlines), size=len(bounds))]
+    sizes = bounds[:, 2:] - bounds[:, :2]
+    corners = files[:, :2] + rng.random(sizes.shape) * (files[:, 2:] - files[:, :2] - sizes)
+    # The surroundings that a cut-out shows must be empty too.
+    reach = sizes.max(axis=1, keepdims=True) * 0.65
+    seen = shapely.box(*(corners + sizes / 2 - reach).T, *(corners + sizes / 2 + reach).T)
+    free = np.delete(np.arange(len(seen)), shapely.STRtree(shapes).query(seen, "intersects")[0])[:wanted]
+    empty = shapely.box(*corners[free].T, *(corners + sizes)[free].T)
+    sites = [*(scene.sites or ()), *(f"{mosaic.name} empty {i}" for i in free)]
+    return _scene(
+        mosaic, np.concatenate([shapes, empty]), scene.labels + [FALSE_DETECTION] * len(free), scene.place, sites
+    )
+
+
+def class_key(name: str) -> str:
+    """Names that differ only in case, spaces, hyphens or underscores are one class."""
+    return re.sub(r"[\s_-]+", "-", name.casefold())
+
+
+def _spelt_alike(datasets: list[ClassedData]) -> list[ClassedData]:
+    spelling = {"": "", FALSE_DETECTION: FALSE_DETECTION}
+    for dataset in datasets:
+        for name, _ in dataset.counts.most_common():
+            spelling.setdefault(class_key(name), name)
+    return [
+        replace(d, scenes=[replace(s, labels=[spelling[class_key(name)] for name in s.labels]) for s in d.scenes])
+        for d in datasets
+    ]

@@ -1,0 +1,177 @@
+"""Read polygons with all their columns, one row for each feature."""
+
+import json
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyarrow.compute
+import pyogrio
+import shapely
+
+from overlens.arrays import Ids
+from overlens.errors import LabelError
+from overlens.imagery.ground import parse_crs
+from overlens.imagery.mosaic import Mosaic
+from overlens.labels.store import ShapeStore
+from overlens.labels.vectors import credible_crs, only_polygon_layer, polygon_layers, read_geoparquet, reading
+
+_OSM_COLUMNS = {"osm_id", "osm_way_id", "osm_type", "full_id", "@id", "other_tags", "highway", "landuse", "amenity"}
+_IS_BUILDING = "building IS NOT NULL AND building <> 'no'"
+_CURVED_WKB = range(8, 18)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: Path
+    store: ShapeStore
+    columns: Any  # an Arrow table
+    notes: list[str]
+
+    def column(self, name: str | None, usual: tuple[str, ...]) -> list[str] | None:
+        """Return a column as text: the one named, else the first of `usual`. None if none is named or found."""
+        names = {each.strip().lower(): each for each in self.columns.column_names}
+        found = next((names[each] for each in ((name.lower(),) if name else usual) if each in names), None)
+        if name and not found:
+            nearest = get_close_matches(name.lower(), names, n=1)
+            hint = f"Did you mean {names[nearest[0]]!r}?" if nearest else f"It has: {', '.join(names.values())}."
+            raise LabelError(f"{self.path} has no column {name!r}. {hint}")
+        if found is None:
+            return None
+        return ["" if value is None else " ".join(str(value).split()) for value in self.columns[found].to_pylist()]
+
+    def rows_on(self, mosaics: Sequence[Mosaic], *, alone: bool) -> Ids:
+        """Return the rows that reach these mosaics. `alone` says that the table is for no other imagery."""
+        among = None if mosaics[0].placed else self._in_pixels_of(mosaics, alone)
+        return np.unique(np.concatenate([self.store.reaching(shapely.box(*m.bounds), m.crs, among) for m in mosaics]))
+
+    def check_placeable(self, mosaic: Mosaic) -> None:
+        if not mosaic.placed and self._on_map:
+            raise LabelError(
+                f"{self.path} is in map coordinates, but {mosaic.name} has no georeference. Give it in pixels."
+            )
+
+    def _in_pixels_of(self, mosaics: Sequence[Mosaic], alone: bool) -> Ids | None:
+        self.check_placeable(mosaics[0])
+        rows = [row for mosaic in mosaics for row in self._by_image.get(mosaic.sources[0].name, ())]
+        if rows or (self._by_image and not alone):
+            return np.array(rows, dtype=int)
+        if not alone:
+            raise LabelError(
+                f"{self.path} does not say which image each shape is on, and {mosaics[0].name} is one of several "
+                "without a georeference. Add a column `image` with the file's name."
+            )
+        return None
+
+    @cached_property
+    def _on_map(self) -> bool:
+        """GeoJSON in small pixel coordinates reads as degrees, but nothing labelled is a degree wide."""
+        if not len(self.store) or self.store.crs is None:
+            return False
+        widths = self.store.bounds[:, 2] - self.store.bounds[:, 0]
+        return not parse_crs(self.store.crs).is_geographic or bool(np.nanmedian(widths) < 1)
+
+    @cached_property
+    def _by_image(self) -> dict[str, list[int]]:
+        rows = defaultdict(list)
+        for row, name in enumerate(self.columns["image"].to_pylist() if "image" in self.columns.column_names else ()):
+            rows[name].append(row)
+        return rows
+
+
+def read_table(path: Path, layer: str | None = None, *, buildings: bool = False, option: str = "--layer") -> Table:
+    """Read a layer, leaving out points and lines. With `buildings`, an OpenStreetMap export gives only those."""
+    with reading(path):
+        if "parquet" in path.suffix.lower():
+            table, geometry, crs = read_geoparquet(path)
+            columns, wkb = table.drop_columns(geometry), table[geometry]
+        else:
+            layer = layer or (_building_layer(path) if buildings else None) or only_polygon_layer(path, option)
+            columns, wkb, crs = _read_ogr(path, layer, buildings)
+        store = ShapeStore(_plain(wkb.combine_chunks()).cast("large_binary"), crs)
+        kinds = np.concatenate([[], *(shapely.get_dimensions(store.as_given(rows)) for rows in store.batches())])
+    wanted = (kinds != 0) & (kinds != 1)
+    notes = [] if wanted.all() else [f"{(~wanted).sum():,} point(s) and line(s) of {path} are left out."]
+    if buildings and (tagged := _tagged_as_buildings(columns)) is not None:
+        if others := int((wanted & ~tagged).sum()):
+            notes.append(f"{others:,} OpenStreetMap area(s) of {path} have no `building` tag and are left out.")
+        wanted &= tagged
+    if len(store) and not (kinds[wanted] == 2).any():
+        kind = "building outlines" if buildings else "polygons"
+        raise LabelError(f"{path} has {len(store)} feature(s) but no {kind}. Give areas, not points or lines.")
+    if not wanted.all():
+        store, columns = ShapeStore(store.wkb.filter(wanted), crs), columns.filter(wanted)
+    if len(store) and not credible_crs(crs, store.total_bounds):
+        store = ShapeStore(store.wkb, None)
+    return Table(path, store, columns, notes)
+
+
+def _read_ogr(path: Path, layer: str | None, buildings: bool) -> tuple[Any, Any, str | None]:
+    where = _IS_BUILDING if buildings and path.suffix.lower() in (".pbf", ".osm") else None
+    # The FlatGeobuf driver's own Arrow reader garbles the rows after one that has no geometry.
+    pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": True})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        meta, table = pyogrio.raw.read_arrow(path, layer=layer, where=where, return_fids=True)
+        geometry = meta["geometry_name"] or "wkb_geometry"
+        if meta["geometry_type"] is None:
+            raise LabelError(f"{path} has no geometry. Give a file of polygons.")
+        wkb = table[geometry]
+        if _has_curves(wkb):  # only the other reader turns them into polygons
+            wkb = pyarrow.chunked_array([pyogrio.raw.read(path, layer=layer, where=where, columns=[])[2]], "binary")
+    # A key with a name of the user's choosing is one of their columns.
+    fid = table.column_names[0]
+    unwanted = {geometry, fid} if fid.lower() in ("fid", "ogc_fid") else {geometry}
+    kept = {name: i for i, name in enumerate(table.column_names) if name not in unwanted or (i > 0 and name == fid)}
+    return table.select(list(kept.values())), wkb, meta["crs"]
+
+
+def _plain(array: Any) -> Any:
+    return array.storage if isinstance(array, pyarrow.ExtensionArray) else array
+
+
+def _has_curves(wkb: Any) -> bool:
+    heads = pyarrow.compute.binary_slice(_plain(wkb.combine_chunks()), 1, 5).unique().drop_null().to_pylist()
+    return any(int.from_bytes(head, "little") % 1000 in _CURVED_WKB for head in heads)
+
+
+def _building_layer(path: Path) -> str | None:
+    """Among several layers of polygons, return the only one that is about buildings."""
+    if path.suffix.lower() in (".pbf", ".osm"):
+        return "multipolygons"
+    if len(names := polygon_layers(path)) < 2:
+        return None
+    about = [name for name in names if re.search("building|footprint", name, re.IGNORECASE)]
+    about = about or [name for name in names if "building" in pyogrio.read_info(path, layer=name)["fields"]]
+    return about[0] if len(about) == 1 else None
+
+
+def _tagged_as_buildings(columns: Any) -> Any:
+    """Return which rows of an OpenStreetMap export are buildings; None if it is no such export."""
+    if "building" not in columns.column_names:
+        return None
+    tags = columns["building"].cast("string").fill_null("")
+    if not _OSM_COLUMNS & set(columns.column_names) and "yes" not in tags.unique().to_pylist():
+        return None
+    return ~np.asarray(pyarrow.compute.is_in(tags, pyarrow.array(["", "no"])))
+
+
+def as_text_where_nested(columns: Any) -> Any:
+    """Turn lists and records into JSON text, which every format can hold."""
+    for i, field in enumerate(columns.schema):
+        if pyarrow.types.is_nested(field.type) or pyarrow.types.is_null(field.type):
+            texts = [
+                None if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in columns[i].to_pylist()
+            ]
+            columns = columns.set_column(i, field.name, pyarrow.array(texts, "string"))
+        elif pyarrow.types.is_dictionary(field.type):
+            columns = columns.set_column(i, field.name, columns[i].cast(field.type.value_type))
+    return columns

@@ -1,0 +1,56 @@
+"""Confusion matrices, with true classes down and chosen ones across, and the figures that follow from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from overlens.arrays import Floats, Ids
+
+_XVIEW2_EPSILON = 1e-6
+_CALIBRATION_BINS = 10
+
+
+def confusion(truth: Ids, chosen: Ids, classes: int, weights: Floats | None = None) -> Floats:
+    """Return a (classes, classes + 1) matrix. The last column counts what was given no class, marked by -1.
+
+    >>> confusion(np.array([0, 1, 1]), np.array([0, 0, -1]), 2).tolist()
+    [[1, 0, 0], [1, 0, 1]]
+    """
+    cells = truth * (classes + 1) + chosen % (classes + 1)
+    return np.bincount(cells, weights, classes * (classes + 1)).reshape(classes, classes + 1)
+
+
+def class_f1(matrix: Floats) -> Floats:
+    """Return each class's F1 against the rest, or 0 where it is undefined."""
+    either = matrix.sum(axis=1) + matrix.sum(axis=0)[: len(matrix)]
+    return np.asarray(2 * matrix.diagonal() / np.where(either > 0, either, 1))
+
+
+def macro_f1(matrix: Floats) -> float:
+    """Return the mean F1 of the classes that occur."""
+    present = matrix.sum(axis=1) > 0
+    return float(class_f1(matrix)[present].mean()) if present.any() else 0.0
+
+
+def harmonic_f1(matrix: Floats) -> float:
+    """Return xView2's damage F1. A class that does not occur takes it to nearly 0."""
+    return float(len(matrix) / (1 / (class_f1(matrix) + _XVIEW2_EPSILON)).sum())
+
+
+def calibration_error(probabilities: Floats, truth: Ids) -> float:
+    """Return the mean gap between the highest probability and how often its class is right, over ten bins."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
+    bins = (confidence * _CALIBRATION_BINS).astype(int).clip(max=_CALIBRATION_BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / max(1, len(truth)))
+
+
+def summarise(matrix: Floats, classes: Sequence[str]) -> dict[str, Any]:
+    """Summarise a matrix of counts."""
+    return {
+        "labels": int(matrix.sum()),
+        "accuracy": float(matrix.trace() / max(1, matrix.sum())),
+        "macro_f1": macro_f1(matrix),
+        "class_f1": dict(zip(classes, class_f1(matrix).tolist(), strict=True)),
+        "confusion": matrix.tolist(),
+    }

@@ -1,0 +1,1 @@
+"""Damage grades for buildings, from before and after imagery."""

@@ -1,0 +1,196 @@
+"""For each building of a block, choose the latest clear view from before and from after."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Ids, Mask, Pixels
+from overlens.engine.cells import Readers
+from overlens.imagery.alignment import MAX_SHIFT_M
+from overlens.imagery.grid import Grid, Window
+from overlens.imagery.reader import Image
+from overlens.imagery.strips import Pairing
+from overlens.labels.store import ShapeStore
+from overlens.models.card import Framing
+from overlens.models.runtime import Classifier
+from overlens.tasks.cutouts import (
+    MIN_VISIBLE,
+    Cutouts,
+    covering,
+    cut,
+    fill,
+    frame,
+    imaged,
+    rings_of,
+    visible_shares,
+    window_of,
+)
+from overlens.tasks.damage.offsets import Offsets
+
+BANDS = ("before-red", "before-green", "before-blue", "after-red", "after-green", "after-blue", "footprint")
+NONE = -1
+
+_WHOLE = 0.9  # with this share of a building in view, older strips are not tried
+_SURELY_CLOUD = 0.95
+_MAX_SIDE_M = 256  # of a larger building, the middle is graded
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """A pairing on the grid that all its strips are read on."""
+
+    pairing: Pairing
+    grid: Grid
+
+    @cached_property
+    def index(self) -> Any:
+        mosaics = (strip.mosaic for strip in self.pairing.strips)
+        return shapely.STRtree(
+            [shapely.multipolygons(self.grid.to_pixels(m.outlines, m.crs)).envelope for m in mosaics]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    ground: Ground
+    cell: Window
+    store: ShapeStore
+    rows: Ids
+    found_in: int = NONE  # the strip that the footprints were found on
+    borrowed: Mapping[int, Floats] = field(default_factory=dict)  # offsets from nearby blocks, by strip
+
+
+class Choice(NamedTuple):
+    """One side's view of each building."""
+
+    strip: Ids
+    share: Floats
+    clouded: Mask
+    imagined: Mask  # found on a strip that has only cloud there
+
+
+class Observation:
+    """A block's imagery, each strip read at most once, and the views chosen from it."""
+
+    def __init__(
+        self, block: Block, readers: Readers, framing: Framing, clouds: Classifier, room: float, align: bool
+    ) -> None:
+        self.block = block
+        self._readers, self._clouds, self._align = readers, clouds, align
+        grid = block.ground.grid
+        shapes = grid.to_pixels(block.store.repaired(block.rows), block.store.crs)
+        squares = frame(shapely.bounds(shapes), framing, grid.gsd, _MAX_SIDE_M / grid.gsd) * (1, 1, room)
+        self.centres = squares[:, :2]  # on the grid
+        needed = covering(squares).grown(round(MAX_SHIFT_M / grid.gsd))
+        cell = block.cell
+        self._window = Window(*map(min, needed[:2], cell[:2]), *map(max, needed[2:], cell[2:])).clipped(grid.window)
+
+        corner = np.array(self._window[:2])
+        shapes = shapely.transform(shapes, lambda points: points - corner)
+        self._squares = squares - (*corner, 0)
+        self._rings = rings_of(shapes)
+        half = np.minimum(self._squares[:, 2:], _MAX_SIDE_M / grid.gsd) / 2
+        seen = np.tile(self._squares[:, :2] - half, 2), np.tile(self._squares[:, :2] + half, 2)
+        self._bounds = shapely.bounds(shapes).clip(*seen)
+        self._images: dict[int, Image | None] = {}
+
+        near = np.sort(block.ground.index.query(self._window.box)).tolist()
+        split = len(block.ground.pairing.before)
+        self._sides = [s for s in near if s < split], [s for s in near if s >= split]
+
+    @cached_property
+    def offsets(self) -> Offsets:
+        if not self._align:
+            return Offsets(None, self._image, [0], 1, {})
+        drawing = np.zeros(self._window.shape, dtype=np.uint8)
+        for rings in self._rings:
+            fill(drawing, rings)
+        anchors = [
+            strip for side in self._sides if (strip := next((s for s in side if self._image(s)), None)) is not None
+        ]
+        return Offsets(drawing, self._image, anchors, self.block.ground.grid.gsd, self.block.borrowed)
+
+    @cached_property
+    def before(self) -> Choice:
+        return self._choose(self._sides[0], aligned=True)
+
+    @cached_property
+    def after(self) -> Choice:
+        return self._choose(self._sides[1], aligned=True)
+
+    @property
+    def strips_read(self) -> list[int]:
+        return [strip for strip, image in self._images.items() if image]
+
+    def unseen_before(self) -> Mask:
+        """Return which shapes no before-strip shows, as they lie."""
+        return self._choose(self._sides[0], aligned=False).share < _WHOLE
+
+    def spurious(self) -> Mask:
+        """Return which found buildings are cloud, or are in full view on a strip that outranks their own."""
+        before, after = (
+            side.imagined | (side.share >= _WHOLE) & (side.strip < self.block.found_in)
+            for side in (self.before, self.after)
+        )
+        return before | after
+
+    def cutouts(self, members: Ids) -> Cutouts:
+        """Return the seven bands for these buildings, which have after-views. A missing before-view is black."""
+        offsets = {
+            strip: np.array([*self.offsets.applied(strip), 0])
+            for strip in {*self.before.strip[members].tolist(), *self.after.strip[members].tolist()} - {NONE}
+        }
+
+        def pixels(position: int, side: int) -> Pixels:
+            i = members[position]
+            bands = []
+            for strip in (int(self.before.strip[i]), int(self.after.strip[i])):
+                if image := self._images.get(strip):
+                    bands.append(cut(image.pixels, self._squares[i] + offsets[strip], side))
+                else:
+                    bands.append(np.zeros((side, side, 3), dtype=np.uint8))
+            window = window_of(self._squares[i] + offsets[strip])
+            corner = np.array(window[:2]) - offsets[strip][:2]
+            mask = fill(np.zeros((side, side), dtype=np.uint8), self._rings[i], corner, side / window.shape[0])
+            return cv2.merge([*bands, mask])
+
+        return Cutouts(self._squares[members], pixels)
+
+    def _image(self, strip: int) -> Image | None:
+        if strip not in self._images:
+            mosaic = self.block.ground.pairing.strips[strip].mosaic
+            image = self._readers.read(mosaic, self.block.ground.grid, self._window)
+            valid = None if image is None else imaged(image, mosaic)
+            self._images[strip] = Image(image.pixels, valid) if image and valid is not None and valid.any() else None
+        return self._images[strip]
+
+    def _choose(self, strips: list[int], *, aligned: bool) -> Choice:
+        count = len(self._squares)
+        choice = Choice(np.full(count, NONE), np.zeros(count), *np.zeros((2, count), dtype=bool))
+        for strip in strips:
+            if not len(waiting := np.flatnonzero(choice.share < _WHOLE)):
+                break
+            if (image := self._image(strip)) is None:
+                continue
+            offset = self.offsets.applied(strip) if aligned else np.zeros(2)
+            shares = visible_shares(image.valid, [self._rings[i] for i in waiting], self._bounds[waiting], offset)
+            better = (shares >= MIN_VISIBLE) & (shares > choice.share[waiting])
+            waiting, shares = waiting[better], shares[better]
+            cloud = self._chance_of_cloud(image, self._bounds[waiting] + np.tile(offset, 2))
+            clouded = cloud > 0.5
+            if strip == self.block.found_in:
+                choice.imagined[waiting] = cloud > _SURELY_CLOUD
+            choice.clouded[waiting[clouded]] = True
+            choice.strip[waiting[~clouded]], choice.share[waiting[~clouded]] = strip, shares[~clouded]
+        return choice
+
+    def _chance_of_cloud(self, image: Image, bounds: Floats) -> Floats:
+        card = self._clouds.card
+        squares = frame(bounds, card.framing, self.block.ground.grid.gsd)
+        probabilities = self._clouds(cut(image.pixels, square, card.framing.side) for square in squares)
+        return probabilities[:, card.classes.index("hidden")]

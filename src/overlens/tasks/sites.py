@@ -1,0 +1,102 @@
+"""Cut sites out of scenes, and name them."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Ids, Pixels
+from overlens.engine.cells import Readers, group_by_cell
+from overlens.engine.workers import map_in_order
+from overlens.imagery.grid import Grid, plan_grid
+from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.reader import limited_cache
+from overlens.labels.store import ShapeStore
+from overlens.models.card import ClassifierCard
+from overlens.models.runtime import Classifier
+from overlens.progress import Progress
+from overlens.tasks.cutouts import MIN_VISIBLE, Cutouts, covering, cut, frame, imaged, rings_of, visible_shares
+
+Result = TypeVar("Result")
+
+_CELL_PX = 1024
+_LEVEL = 4  # a site that is this many times larger than its cut-out is read from a coarser grid
+
+
+class View(NamedTuple):
+    """The rows of a store that one mosaic may show."""
+
+    mosaic: Mosaic
+    store: ShapeStore
+    rows: Ids
+
+
+class _Job(NamedTuple):
+    view: int
+    mosaic: Mosaic
+    grid: Grid
+    store: ShapeStore
+    rows: Ids
+
+
+def cut_sites(
+    views: Iterable[View],
+    card: ClassifierCard,
+    use: Callable[[Cutouts], Result],
+    *,
+    workers: int,
+    progress: Progress,
+    stage: str,
+    room: float = 1,
+) -> Generator[tuple[int, Ids, Result], None, None]:
+    """Yield, for each cell, its view's number, the rows that it shows, and what `use` makes of their cut-outs."""
+    jobs = [job for number, view in enumerate(views) for job in _plan(number, view, card)]
+
+    def work(job: _Job) -> tuple[int, Ids, Result]:
+        shapes = job.grid.to_pixels(job.store.repaired(job.rows), job.store.crs)
+        bounds = shapely.bounds(shapes)
+        squares = frame(bounds, card.framing, job.grid.gsd) * (1, 1, room)
+        window = covering(squares).clipped(job.grid.window)
+        if not window.area or (image := readers.read(job.mosaic, job.grid, window)) is None:
+            return job.view, job.rows[:0], use(Cutouts(squares[:0], lambda *_: np.empty(0)))
+        offset = -np.array(window[:2])
+        seen = visible_shares(imaged(image, job.mosaic), rings_of(shapes), bounds, offset) >= MIN_VISIBLE
+        squares = squares[seen] + (*offset, 0)
+
+        def pixels(i: int, side: int) -> Pixels:
+            return cut(image.pixels, squares[i], side)
+
+        return job.view, job.rows[seen], use(Cutouts(squares, pixels))
+
+    done, total = 0, sum(len(job.rows) for job in jobs)
+    cache = limited_cache([job.mosaic for job in jobs], [job.grid for job in jobs], 2 * _CELL_PX)
+    with cache, Readers() as readers, closing(map_in_order(work, jobs, workers)) as results:
+        for job, result in zip(jobs, results, strict=True):
+            done += len(job.rows)
+            progress(stage, done, total)
+            yield result
+
+
+def classify_sites(
+    views: Iterable[View], model: Classifier, workers: int, progress: Progress, output: str = "probabilities"
+) -> Generator[tuple[int, Ids, Floats], None, None]:
+    """Yield a view's number, rows that it shows, and the model's output for them."""
+
+    def run(cutouts: Cutouts) -> Floats:
+        return model(cutouts.at(model.card.framing.side), output)
+
+    return cut_sites(views, model.card, run, workers=workers, progress=progress, stage="Classifying sites")
+
+
+def _plan(number: int, view: View, card: ClassifierCard) -> Iterator[_Job]:
+    mosaic = view.mosaic.with_bands(card.bands[3:])
+    grid = plan_grid(mosaic, card.scale)
+    rows, bounds = view.store.on_grid(grid, view.rows)
+    squares = frame(bounds, card.framing, grid.gsd)
+    zooms = _LEVEL ** (np.log(squares[:, 2] / card.framing.side) // np.log(_LEVEL)).clip(0)
+    for zoom in np.unique(zooms).tolist():
+        level = grid.scaled(zoom)
+        for _, members in group_by_cell(squares[zooms == zoom, :2] / zoom, level, level.even_side(_CELL_PX)):
+            yield _Job(number, mosaic, level, view.store, rows[zooms == zoom][members])

@@ -1,0 +1,1 @@
+"""Training for cut-out classifiers: damage grades and sites."""

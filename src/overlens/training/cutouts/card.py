@@ -1,0 +1,85 @@
+"""Fill in a new classifier's card from its data, its config and the model it starts from."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from overlens.errors import LabelError
+from overlens.imagery.bands import COLOURS
+from overlens.labels.classed import ClassedData
+from overlens.labels.grades import GRADES
+from overlens.labels.sites import CLASS_FOLDERS
+from overlens.models.card import FORMAT, ClassifierCard, CutoutsCredit, Framing, PixelSizes
+from overlens.tasks.damage.views import BANDS
+from overlens.training.config import ClassifierConfig
+from overlens.training.networks import input_statistics
+from overlens.training.provenance import USUAL_GSD, credit, licence
+
+_FRAMINGS = {
+    "damage": Framing(side=96, margin=0.1, context_m=10, least_m=28),
+    "classify": Framing(side=96, margin=0.3, context_m=0, least_m=0),
+}
+_PLAIN_MEAN, _PLAIN_STD = 0.45, 0.25
+
+
+def draft_card(
+    task: str,
+    datasets: Sequence[ClassedData],
+    config: ClassifierConfig,
+    design: dict[str, Any],
+    parent: ClassifierCard | None,
+) -> ClassifierCard:
+    """Return the card as it stands before training."""
+    counts = sum((dataset.counts for dataset in datasets), Counter[str]())
+    if len(counts) < 2:
+        raise LabelError(
+            f"{datasets[0].path} has labels of {'only ' + next(iter(counts)) if counts else 'no class'}, "
+            "and a classifier needs two classes or more. Label some of another."
+        )
+    classes = GRADES if task == "damage" else tuple(sorted(counts))
+    data = [CutoutsCredit(**credit(dataset, config.card), labels=dataset.counts.total()) for dataset in datasets]
+    framing = parent.framing if parent else _FRAMINGS[task]
+    if any(dataset.layout == CLASS_FOLDERS for dataset in datasets):
+        framing = framing.model_copy(update={"margin": 0})  # such an image has no surroundings to show
+    inputs = parent.model_dump(include={"bands", "mean", "std"}) if parent else _inputs(task, datasets, design)
+    return ClassifierCard.model_validate(
+        {
+            "format": FORMAT,
+            "task": task,
+            "classes": classes,
+            **inputs,
+            "gsd": _pixel_sizes(task, datasets, parent),
+            "framing": framing.model_dump() | config.cutout.model_dump(exclude_none=True),
+            "class_weights": [1] * len(classes),
+            "network": design,
+            "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
+            "licence": licence(datasets, config.card, parent),
+            "scores": {},
+        }
+    )
+
+
+def _inputs(task: str, datasets: Sequence[ClassedData], design: dict[str, Any]) -> dict[str, Any]:
+    mean, std = input_statistics(design["encoder"]) if design["encoder"] else ((_PLAIN_MEAN,) * 3, (_PLAIN_STD,) * 3)
+    if task == "damage":
+        return {"bands": BANDS, "mean": (*mean, *mean, 0), "std": (*std, *std, 1)}
+    sources = (source for dataset in datasets for scene in dataset.scenes for source in scene.mosaics[0].sources)
+    further = sorted({role for source in sources for role, _ in source.other_bands})
+    return {
+        "bands": (*COLOURS, *further),
+        "mean": mean + (_PLAIN_MEAN,) * len(further),
+        "std": std + (_PLAIN_STD,) * len(further),
+    }
+
+
+def _pixel_sizes(task: str, datasets: Sequence[ClassedData], parent: ClassifierCard | None) -> PixelSizes:
+    unknown = parent.gsd.assumed if parent else USUAL_GSD
+    sizes = [scene.mosaics[-1].gsd or unknown for dataset in datasets for scene in dataset.scenes]
+    typical = statistics.median_low(sizes)
+    if task == "classify":  # a site fills its cut-out whatever the pixel size, so the range is wide
+        return PixelSizes(finest=min(sizes) / 4, coarsest=max(sizes) * 4, assumed=typical)
+    if parent and typical <= parent.gsd.coarsest * 1.5:
+        return parent.gsd.model_copy(update={"assumed": typical})
+    finest = round(max(0.8 * typical, 0.3), 3)
+    return PixelSizes(finest=finest, coarsest=round(1.5 * finest, 3), assumed=typical)

@@ -1,0 +1,101 @@
+"""Train a damage or site classifier, from labelled scenes to a checked model file."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from overlens.engine.workers import core_count
+from overlens.errors import LabelError
+from overlens.labels.classed import ClassedData
+from overlens.models.card import ClassifierCard
+from overlens.models.runtime import Classifier, normalise
+from overlens.training.config import ClassifierConfig, inherited_design
+from overlens.training.cutouts.card import draft_card
+from overlens.training.cutouts.network import CutoutNetwork, WithEmbedding, build_classifier
+from overlens.training.cutouts.prepare import prepare
+from overlens.training.cutouts.samples import Batch, Batcher, Pool
+from overlens.training.cutouts.validation import Validation, hold_out
+from overlens.training.export import export_classifier, load_weights
+from overlens.training.run import Run
+
+_LEARNING_RATE, _FINE_TUNING_RATE = 1.5e-3, 5e-4
+_VALIDATION_A_STEP, _VALIDATION_A_SECOND, _MAX_VALIDATION = 2, 12, 5000
+_MIN_VALIDATION = 50
+
+
+def train_classifier(
+    task: str, datasets: Sequence[ClassedData], run: Run, config: ClassifierConfig, parent: Classifier | None
+) -> dict[str, Any]:
+    """Train within the run's budget, write the model, and return a summary."""
+    design = inherited_design(config.network, parent)
+    card = draft_card(task, datasets, config, design, parent.card if parent else None)
+    network = build_classifier(
+        design, card.bands, len(card.classes), pretrained=config.network.pretrained and not parent
+    )
+    if parent:
+        _inherit(network, card, parent)
+    side, settings = card.framing.side, config.training
+    with run.trial():
+        export_classifier(WithEmbedding(network), card, run.path, np.zeros((side, side, len(card.bands)), np.uint8))
+
+    scenes = [scene for dataset in datasets for scene in dataset.scenes]
+    samples = prepare(
+        scenes, card, run.path.with_name("cutouts"), run.preparing_deadline(), run.workers or core_count(), run.progress
+    )
+    if len({sample.label for sample in samples}) < 2:
+        raise LabelError(f"{datasets[0].path} has labels of fewer than two classes on visible ground. Check them.")
+    affordable = (
+        run.steps * _VALIDATION_A_STEP if run.steps else (run.deadline - time.monotonic()) * _VALIDATION_A_SECOND
+    )
+    training, held_out = hold_out(samples, min(max(affordable, _MIN_VALIDATION), _MAX_VALIDATION))
+    as_input = partial(normalise, mean=card.mean, std=card.std)
+    batcher = Batcher(side, settings.batch, settings.colour, task == "damage", as_input)
+    validation = Validation(held_out, batcher)
+    early, late = (Pool(part, len(card.classes), settings.balance) for part in (training, samples))
+    rng = np.random.default_rng(run.seed)
+
+    outcome = run.fit(
+        network,
+        draw=lambda spent: batcher.draw(early if spent < validation.all_labels_from else late, rng),
+        objective=_loss,
+        validation=validation,
+        learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
+        weight_decay=settings.weight_decay,
+        must_beat_start=parent is not None and parent.card.classes == card.classes,
+    )
+    for tensor in network.head.parameters():
+        tensor.data /= validation.temperature
+    weights = validation.class_weights(np.bincount([s.label for s in samples], minlength=len(card.classes)).tolist())
+    scores = validation.summary(card.classes, weights)
+    card = card.model_copy(update={"class_weights": weights, "scores": {"validation": scores} if scores else {}})
+    return outcome | {
+        "validation": scores,
+        "classes": list(card.classes),
+        "bands": list(card.bands),
+        "cutouts": len(samples),
+        "gsd": card.gsd.model_dump(),
+        "licence": card.licence,
+        "export_difference": export_classifier(WithEmbedding(network), card, run.path, batcher.plain(samples[0])),
+    }
+
+
+def _loss(logits: Tensor, batch: Batch, spent: float) -> Tensor:
+    # With the oversampling added here, the network itself learns the odds that the classes really have.
+    return functional.cross_entropy(logits + torch.from_numpy(batch.log_oversampling), torch.from_numpy(batch.labels))
+
+
+def _inherit(network: CutoutNetwork, card: ClassifierCard, parent: Classifier) -> None:
+    """Take the parent's weights, and of its last layer the classes that both have."""
+    head, network.head = network.head, nn.Linear(network.head.in_features, len(parent.card.classes))
+    load_weights(network, parent.path)
+    for new, name in enumerate(card.classes):
+        if name in parent.card.classes:
+            old = parent.card.classes.index(name)
+            head.weight.data[new], head.bias.data[new] = network.head.weight[old], network.head.bias[old]
+    network.head = head

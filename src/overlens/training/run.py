@@ -1,0 +1,96 @@
+"""What the training of every task shares: its budget, and the keeping of the best weights."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from overlens.progress import Progress
+from overlens.training.interrupt import catching_interrupt
+from overlens.training.loop import AnyBatch, Budget, Schedule, fit
+
+_PREPARING_SHARE = 0.3  # of the time, at most
+_EXIT_SECONDS = 3  # for Python to start and to unload torch, which --minutes also covers
+
+
+class Validating(Protocol):
+    enough: bool  # whether there are labels enough to choose among checkpoints
+    checks: tuple[float, ...]
+    weights: dict[str, Any]
+    kept_at: float
+    seconds: float
+
+    def __call__(self, network: nn.Module, spent: float) -> None: ...
+
+
+@dataclass
+class Run:
+    """Train for `steps`, or else until `deadline`. The model goes to `path`, in a folder that is removed later."""
+
+    path: Path
+    steps: int | None
+    deadline: float
+    seed: int
+    workers: int | None
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        torch.manual_seed(self.seed)
+        torch.set_num_threads(self.workers or torch.get_num_threads())
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Time a first export, which also makes a network that cannot be exported fail now, and keep that back."""
+        started = time.monotonic()
+        yield
+        self.deadline -= time.monotonic() - started + _EXIT_SECONDS
+
+    def preparing_deadline(self) -> float:
+        now = time.monotonic()
+        return now + _PREPARING_SHARE * (self.deadline - now)
+
+    def fit(
+        self,
+        network: nn.Module,
+        *,
+        draw: Callable[[float], AnyBatch],
+        objective: Callable[[Tensor, AnyBatch, float], Tensor],
+        validation: Validating,
+        learning_rate: float,
+        weight_decay: float,
+        must_beat_start: bool,
+        closing_checks: int = 1,
+    ) -> dict[str, Any]:
+        """Leave the best weights in `network`. `closing_checks` is the time to keep back, in validations."""
+        budget, seconds = Budget(self.steps, self.deadline), self.deadline - time.monotonic()
+
+        def check(averaged: nn.Module, spent: float) -> None:
+            validation(averaged, spent)
+            if validation.enough:
+                budget.deadline = self.deadline - min(closing_checks * validation.seconds, 0.2 * seconds)
+
+        with catching_interrupt() as interrupt:
+            if must_beat_start and validation.enough:
+                check(network.eval(), 0)
+            steps = fit(
+                network,
+                draw=draw,
+                objective=objective,
+                check=check,
+                schedule=Schedule(learning_rate, weight_decay, validation.checks),
+                budget=budget,
+                report=lambda spent: self.progress("Training", spent, 1),
+                interrupt=interrupt,
+            )
+        network.load_state_dict(validation.weights)
+        return {
+            "steps": steps,
+            "interrupted": interrupt.is_set(),
+            "kept_at": validation.kept_at,
+            "few_labels": not validation.enough,
+        }
