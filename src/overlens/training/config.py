@@ -54,7 +54,7 @@ class Config(Strict):
 class ClassifierNetworkConfig(Strict):
     encoder: str = "mobilenetv2_100.ra_in1k"  # empty for none
     pretrained: bool = True
-    strides: tuple[Literal[4, 8, 16, 32], ...] = Field(default=(16, 32), min_length=1)  # of the features pooled
+    strides: tuple[Literal[4, 8, 16, 32], ...] = Field(default=(8, 16), min_length=1)  # of the features pooled
     shallow: int = Field(default=0, ge=0, le=256)
     hidden: int = Field(default=128, ge=8, le=4096)
 
@@ -72,7 +72,7 @@ class ClassifierTrainingConfig(Strict):
     learning_rate: Positive | None = None
     weight_decay: float = Field(default=0.05, ge=0)
     batch: int = Field(default=32, ge=2, le=1024)
-    colour: float = Field(default=0.5, ge=0, le=3)
+    colour: float = Field(default=0.35, ge=0, le=3)
     balance: float = Field(default=0.5, ge=0, le=1)
 
 

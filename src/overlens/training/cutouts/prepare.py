@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _STAGE = "Cutting out"
 _PLACES_ACROSS = 8  # a scene with many labels is split into areas, so that some can be held out
 _ONE_PLACE = 0.1  # the largest share of all labels that a scene can have and stay one place
+_LEAST_WIDTH_PX, _PAIR_WEIGHT = 10, 2.5
 _ENOUGH_TO_START = 200
 
 Cuts = Generator[tuple[ClassedScene, Ids, list[Pixels]], None, None]
@@ -44,14 +45,19 @@ def prepare(
         for scene, rows, cutouts in cuts:
             for row, pixels in zip(rows.tolist(), cutouts, strict=True):
                 if label := scene.labels[row]:
-                    west, south, east, north = scene.store.bounds[row]
-                    area = (east - west) * (north - south)
-                    samples.append(Sample(file, stream.tell(), pixels.shape, numbers[label], places[scene][row], area))
+                    sample = Sample(file, stream.tell(), pixels.shape, numbers[label], places[scene][row], scene.group)
+                    samples.append(_weighed(sample, pixels) if card.task == "damage" else sample)
                     stream.write(pixels.tobytes())
             if time.monotonic() > deadline and len(samples) >= _ENOUGH_TO_START:
                 log.warning("There was time to cut out only %d labels. Raise --minutes to use all.", len(samples))
                 break
     return samples
+
+
+def _weighed(sample: Sample, pixels: Pixels) -> Sample:
+    """Large buildings show more and matter more, and only pairs teach the use of the before-view."""
+    paired, width = bool(pixels[..., :3].any()), np.sqrt(np.count_nonzero(pixels[..., 6]))
+    return sample._replace(paired=paired, weight=max(width, _LEAST_WIDTH_PX) * (_PAIR_WEIGHT if paired else 1))
 
 
 def _stored(cutouts: Cutouts, card: ClassifierCard) -> list[Pixels]:

@@ -24,7 +24,7 @@ from overlens.training.cutouts.validation import Validation, hold_out
 from overlens.training.export import export_classifier, load_weights
 from overlens.training.run import Run
 
-_LEARNING_RATE, _FINE_TUNING_RATE = 1.5e-3, 5e-4
+_LEARNING_RATE, _FINE_TUNING_RATE = 2.5e-3, 5e-4
 _VALIDATION_A_STEP, _VALIDATION_A_SECOND, _MAX_VALIDATION = 2, 12, 5000
 _MIN_VALIDATION = 50
 
