@@ -17,7 +17,6 @@ from overlens.labels.tables import read_table
 from overlens.labels.xbd import xbd_images, xbd_labels
 from overlens.scoring.confusion import class_f1
 
-RECIPE = Path(__file__).parents[1] / "recipes" / "damage.toml"
 MAX_SHIFT_PX = 30
 
 
@@ -137,7 +136,8 @@ def clouds(pairs: Pairs, photograph: Path) -> None:
     pairs.rewrite(overcast)
     hidden, covered, clear = not_observed(), np.array(covers) > 0.99, np.array(covers) < 0.01
     print(
-        f"under cloud: {hidden[covered].mean():.2%} of {covered.sum()}; beside it: {hidden[clear].mean():.2%} of {clear.sum()}"
+        f"under cloud: {hidden[covered].mean():.2%} of {covered.sum()}; "
+        f"beside it: {hidden[clear].mean():.2%} of {clear.sum()}"
     )
 
 
@@ -155,7 +155,7 @@ def left_out(xbd: Path, disaster: str, steps: int) -> None:
     own = [label for label in labels + xbd_labels(xbd / "test") if label.name.startswith(disaster)]
     with tempfile.TemporaryDirectory() as name:
         rest, model = linked([label for label in labels if label not in own], Path(name, "rest")), Path(name, "m.onnx")
-        overlens.train("damage", rest, model, steps=steps, config=RECIPE, workers=1)
+        overlens.train("damage", rest, model, steps=steps, workers=1)
         after = linked([label for label in own if "_post_" in label.name], Path(name, "after"))
         matrix = np.array(overlens.evaluate(model, after, workers=1)["confusion"])
     figures = (

@@ -41,7 +41,8 @@ def write_scene(images: list[XbdImage], across: int, path: Path) -> Path:
         f'<VRTRasterBand dataType="Byte" band="{band}">'
         + "".join(
             f"<SimpleSource><SourceFilename>{files[i % len(files)]}</SourceFilename><SourceBand>{band}</SourceBand>"
-            f'<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{i % across * TILE}" yOff="{i // across * TILE}" {size}/>'
+            f'<SrcRect xOff="0" yOff="0" {size}/>'
+            f'<DstRect xOff="{i % across * TILE}" yOff="{i // across * TILE}" {size}/>'
             "</SimpleSource>"
             for i in range(across**2)
         )

@@ -28,7 +28,9 @@ def billows(shape: tuple[int, int], largest: float, roughness: float, rng: np.ra
 
 def veil(shape: tuple[int, int], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return the colours and the opacity of a layer of cloud or smoke."""
-    density = billows(shape, rng.uniform(100, 500), rng.uniform(0.3, 0.6), rng) + rng.uniform(-0.7, 0.7)
+    density = billows(shape, rng.uniform(150, 500), rng.uniform(0.3, 0.6), rng) + rng.uniform(-0.4, 0.6)
+    if rng.random() < 0.15:  # a straight edge, as where two scenes were joined
+        density = np.tensordot(rng.normal(0, 1, 2), np.indices(shape) - 512, 1).astype(np.float32)
     opacity = (density * np.exp(rng.uniform(0.3, 4)) + 0.5).clip(0, rng.choice([1, 1, rng.uniform(0.92, 1)]))
     smoke = rng.random() < 0.35
     level = rng.uniform(95, 200) if smoke else rng.uniform(185, 270)
@@ -38,9 +40,19 @@ def veil(shape: tuple[int, int], rng: np.random.Generator) -> tuple[np.ndarray, 
     return (level + shading[..., None]) * (1 + tint).astype(np.float32) + grain, opacity
 
 
+def repaint_roofs(pixels: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> None:
+    """Make some roofs as smooth and pale as cloud, so that only their shape and their edges tell them from it."""
+    for shape in shapes[rng.random(len(shapes)) < 0.35]:
+        colour = rng.uniform(90, 270) + rng.normal(0, rng.choice([3, 50], p=[0.8, 0.2]), 3)
+        points = (shapely.get_coordinates(shape) * 16).astype(np.int32)
+        cv2.fillPoly(pixels, [points], colour.clip(5, 255).tolist(), cv2.LINE_AA, 4)
+
+
 def composite(image: XbdImage, path: Path, rng: np.random.Generator, *, clouded: bool) -> None:
     pixels = cv2.imread(image.mosaic.sources[0].path, cv2.IMREAD_COLOR_RGB)
     imaged = pixels.max(axis=2) > 3
+    if not image.after:
+        repaint_roofs(pixels, image.shapes, rng)
     opacity = np.zeros(pixels.shape[:2], dtype=np.float32)
     if clouded:
         colours, opacity = veil(pixels.shape[:2], rng)
@@ -50,10 +62,7 @@ def composite(image: XbdImage, path: Path, rng: np.random.Generator, *, clouded:
     # Open ground stands in for buildings that flood or fire has wiped out.
     corners, sizes = rng.uniform(0, 980, (2, OPEN_GROUND)), rng.uniform(10, 44, (2, OPEN_GROUND))
     graded = image.shapes[np.array([grade != "un-classified" for grade in image.grades], dtype=bool)]
-    # A building finder can take a whole small cloud for a roof.
-    puffs = cv2.connectedComponentsWithStats(((opacity >= HIDDEN_FROM) & imaged).view(np.uint8))[2][1:]
-    puffs = [shapely.box(x, y, x + w, y + h) for x, y, w, h, area in puffs if 150 < area < 250_000 and area > w * h / 2]
-    features = [_feature(puff, "hidden") for puff in puffs]
+    features = []
     for shape in [*rng.permutation(graded)[:MOST_BUILDINGS], *shapely.box(*corners, *(corners + sizes))]:
         left, top, right, bottom = np.maximum(shape.bounds, 0).astype(int)
         under = np.s_[top : bottom + 1, left : right + 1]
@@ -85,7 +94,7 @@ def main() -> None:
                 name = Path(image.mosaic.sources[0].name).with_suffix(".jpg")
                 composite(image, folder / name, rng, clouded=not image.after or rng.random() < 0.5)
         config = Path(__file__).with_suffix(".toml")
-        summary = overlens.train("classify", folder, options.output, steps=5000, config=config, gsd=0.5, workers=1)
+        summary = overlens.train("classify", folder, options.output, steps=4000, config=config, gsd=0.5, workers=1)
     print(summary["validation"])
 
 

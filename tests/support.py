@@ -106,7 +106,8 @@ class Scene:
             file.write(self.pixels)
             if mask is not None:
                 file.write_mask(mask)
-            file.update_tags(**tags or {})
+            if tags:
+                file.update_tags(**tags)
             if names:
                 file.descriptions = names
             if overviews:

@@ -60,11 +60,11 @@ def test_sites_are_named_and_unseen_ones_are_not(site_model, tmp_path):
     scene, shapes, classes = estate(seed=1)
     empty, outside = apply_affine(shapely.box([75, 9000], 75, [95, 9020], 95), HALF_METRE)
     sites = write_vectors(tmp_path / "s.gpkg", [*shapes, empty, outside], columns={"class": ["?"] * 38})
-    views = [scene.save(tmp_path / name) for name in ("june.tif", "july.tif")]
+    views = [scene.save(tmp_path / "june.tif"), scene.crop(0, 0, 400, 640).save(tmp_path / "july.tif")]
     result = command("classify", *views, "--sites", sites, "--model", site_model, "-o", tmp_path / "o.gpkg", "--json")
     _, columns = read_layer(tmp_path / "o.gpkg")
     assert columns["class"].tolist() == [*classes, "false-detection", "not-observed"]
-    assert columns["views"].tolist() == [2] * 37 + [0]
+    assert columns["views"].tolist() == [2] * 24 + [1] * 12 + [2, 0]
     assert set(columns["input_class"]) == {"?"}
     assert json.loads(result.stdout)["classes"]["pond"] == classes.count("pond")
 
@@ -89,7 +89,7 @@ def test_class_folders_carry_a_model_to_new_classes(site_model, tmp_path):
     for name, colour in {"pond": COLOURS["pond"], "<lawn>": (20, 200, 20)}.items():
         for i in range(6):
             pixels = np.full((3, 20 + i, 24), np.array(colour, dtype=np.uint8)[:, None, None])
-            Scene(pixels, None, None).save(tmp_path / "data" / name / f"{i}.png")
+            Scene(pixels, None, None).save(tmp_path / "data" / name / f"202{i % 2}" / f"{i}.png")
     summary = overlens.train("classify", tmp_path / "data", tmp_path / "m.onnx", steps=120, from_model=site_model)
     assert (summary["data"][0]["layout"], summary["classes"]) == ("class folders", ["<lawn>", "pond"])
     assert overlens.evaluate(tmp_path / "m.onnx", tmp_path / "data", report=tmp_path / "r.html")["macro_f1"] == 1

@@ -202,6 +202,52 @@ def test_swapped_dates_are_an_error(assess, disaster, tmp_path, told_by):
         assess(pre=late, post=early)
 
 
+def test_a_before_image_is_not_taken_for_an_after_image(assess, disaster, tmp_path):
+    with pytest.raises(ImageryError, match="By their names"):
+        assess(pre=disaster.post, post=disaster.pre)
+    morning, evening = (disaster.after.save(tmp_path / f"20241031_{time}.tif") for time in ("090000", "150000"))
+    with pytest.raises(ImageryError, match="swapped"):
+        assess(pre=evening, post=morning)
+    with pytest.raises(ImageryError, match="among both"):
+        assess(pre=tmp_path, post=tmp_path)
+    folder = disaster.before.save(tmp_path / "both" / "TownPre.tif").parent
+    disaster.after.save(folder / "TownPost.tif")
+    assert assess(pre=folder, post=folder)[2]["damage"].tolist() == disaster.grades
+
+
+def test_the_undated_strip_given_last_is_the_latest_and_coarse_ones_are_left_out(assess, disaster, tmp_path):
+    strips = [disaster.after.save(tmp_path / name) for name in ("x/1.tif", "y/2.tif", "x/3.tif")]
+    coarse = disaster.after.but(transform=disaster.after.transform @ Affine.scale(25)).save(tmp_path / "4.tif")
+    summary, _, columns = assess(post=[*strips, coarse])
+    assert set(columns["image"]) == {"3.tif"}
+    assert "too coarse" in summary["notes"][0]
+
+
+def test_a_building_on_the_seam_of_two_strips_comes_out_once(assess, disaster, tmp_path):
+    disaster.before.crop(0, 0, 300, 999).save(tmp_path / "strips" / "2024-10-30.tif")
+    disaster.before.crop(300, 0, 999, 999).save(tmp_path / "strips" / "2024-10-31.tif")
+    whole, split = (assess(pre=None, post=post, footprints=None)[1] for post in (disaster.pre, tmp_path / "strips"))
+    assert agreement(whole, split) > 0.93
+
+
+def test_a_speck_of_cloud_does_not_darken_sixteen_bit_ground(assess, disaster, tmp_path):
+    pixels = disaster.after.pixels.astype(np.uint16) + 150
+    pixels[:, :50, :50] = 4000
+    post = disaster.after.but(pixels=pixels).save(tmp_path / "a.tif")
+    assert max(overlens.inspect(post)["scenes"][0]["stretch"]["uint16"]["high"]) < 1000
+
+
+def test_bands_chosen_for_one_side_leave_plain_colour_on_the_other(assess, disaster, tmp_path):
+    post = disaster.after.but(pixels=np.tile(disaster.after.pixels, (2, 1, 1))).save(tmp_path / "a.tif")
+    assert assess(post=post, bands=[4, 5, 6])[2]["damage"].tolist() == disaster.grades
+
+
+@pytest.mark.filterwarnings("ignore:'crs' was not provided")
+def test_a_mask_that_cannot_be_placed_is_refused(assess, tmp_path):
+    with pytest.raises(LabelError, match="has no CRS"):
+        assess(mask=write_vectors(tmp_path / "m.geojson", [shapely.box(200, 200, 400, 400)], None))
+
+
 def test_inputs_that_do_not_belong_together_are_errors(assess, disaster, tmp_path, bright):
     with pytest.raises(ImageryError, match="do not overlap"):
         assess(post=disaster.after.moved(5000, 0).save(tmp_path / "far.tif"))

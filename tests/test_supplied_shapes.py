@@ -62,6 +62,19 @@ def test_a_geopackages_own_key_is_a_column(tmp_path):
     assert read_table(path).columns.to_pydict() == {"parcel": [5, 9]}
 
 
+def test_feature_ids_are_kept_unless_they_only_number_the_rows(tmp_path):
+    for ids, expected in (([1000, 1007], {"fid": [1000, 1007]}), ([1, 2], {})):
+        path = write_vectors(tmp_path / f"{ids[0]}.gpkg", shapely.box([0, 2], 0, [1, 3], 1), columns={"fid": ids})
+        assert read_table(path).columns.to_pydict() == expected
+
+
+def test_a_shapefile_without_a_code_page_and_a_cadastre_lose_nothing(tmp_path):
+    columns = {"building": ["Niño", None], "landuse": ["a", "b"]}
+    path = write_vectors(tmp_path / "a.shp", shapely.box([0, 2], 0, [1, 3], 1), columns=columns, encoding="cp1252")
+    path.with_suffix(".cpg").unlink()
+    assert read_table(path, buildings=True).columns.to_pydict() == columns
+
+
 def test_curves_are_read_as_polygons(tmp_path):
     (tmp_path / "a.csv").write_text('WKT,n\n"CURVEPOLYGON(CIRCULARSTRING(0 0,2 0,0 0))",1\n')
     assert read_table(tmp_path / "a.csv").store.repaired(np.arange(1))[0].area == pytest.approx(np.pi, rel=0.01)

@@ -15,7 +15,8 @@ from overlens.errors import LabelError, require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.describe import assumptions, missing_bands
 from overlens.imagery.ground import crs_name, reproject
-from overlens.imagery.mosaic import open_mosaics
+from overlens.imagery.source import find_rasters
+from overlens.imagery.strips import open_strips
 from overlens.labels.annotated import Part, probability_columns, write_annotated
 from overlens.labels.aoi import file_and_layer
 from overlens.labels.areas import read_areas
@@ -48,13 +49,13 @@ def classify(
     """
     started = time.monotonic()
     require_positive(gsd=gsd, workers=workers)
-    mosaics = open_mosaics(as_list(scenes), bands=bands, gsd=gsd)
+    mosaics = [strip.mosaic for strip in open_strips(find_rasters(as_list(scenes)), bands, gsd)]
     inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
     inputs += [file_and_layer(path, None)[0] for path in (sites, mask, aoi) if path is not None]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
     classifier = Classifier(str(model), "classify")
     card, table = classifier.card, read_table(*file_and_layer(sites, layer))
-    store = table.store
+    store, notes = table.store, list(table.notes)
 
     kept = np.arange(len(store))
     kept = kept if aoi is None else kept[read_areas(aoi, mosaics, "--aoi").holding(store, kept) >= 0]
@@ -63,7 +64,9 @@ def classify(
         where = "" if aoi is None else f" inside {aoi}"
         raise LabelError(f"No site of {table.path} lies on {mosaics[0].name}{where}. Check their CRS and place.")
     if mask is not None:
-        clear = kept[read_areas(mask, mosaics, "--mask").holding(store, kept) < 0]
+        hidden = read_areas(mask, mosaics, "--mask")
+        notes += hidden.notes
+        clear = kept[hidden.holding(store, kept) < 0]
         views = [view._replace(rows=np.intersect1d(view.rows, clear)) for view in views]
 
     totals = np.zeros((len(store), len(card.classes)), dtype=np.float32)
@@ -92,7 +95,5 @@ def classify(
         "model": str(model),
         "licence": card.licence,
         "seconds": round(time.monotonic() - started, 2),
-        "notes": table.notes
-        + assumptions(mosaics, card.scale, overlaps=False)
-        + missing_bands(mosaics, card.bands[3:]),
+        "notes": notes + assumptions(mosaics, card.scale, overlaps=False) + missing_bands(mosaics, card.bands[3:]),
     }

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 
 from overlens.arrays import Ids, Pixels
 from overlens.engine.workers import core_count
@@ -15,11 +14,12 @@ from overlens.files import PathLike, as_list, check_output, publishing, require_
 from overlens.imagery.describe import assumptions
 from overlens.imagery.grid import plan_shared_grid
 from overlens.imagery.ground import crs_name
+from overlens.imagery.pairings import Pairing, open_sides, pair_strips
 from overlens.imagery.picture import encode_picture
-from overlens.imagery.strips import Pairing, Strip, extents, open_strips, pair_strips
+from overlens.imagery.source import Source
 from overlens.labels.annotated import Part, write_annotated
 from overlens.labels.aoi import areas_of_interest, file_and_layer
-from overlens.labels.areas import read_areas, read_zones
+from overlens.labels.areas import Areas, read_areas, read_zones
 from overlens.labels.output import VectorOutput
 from overlens.labels.tables import Table, read_table
 from overlens.models.runtime import Classifier
@@ -28,6 +28,7 @@ from overlens.tasks.damage import results
 from overlens.tasks.damage.drawing import draw_grades, draw_masks, localisation_file, submission_files
 from overlens.tasks.damage.grading import MASK, grade, grade_located
 from overlens.tasks.damage.locating import Located, locate
+from overlens.tasks.damage.notes import doubts_about_strips, limits_of_finding, sharp_enough, unaligned
 from overlens.tasks.damage.results import Graded
 from overlens.tasks.damage.survey import Survey, plan_blocks
 from overlens.tasks.damage.views import Ground
@@ -52,6 +53,7 @@ def damage(
     align: bool = True,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
+    pre_bands: Sequence[int] | None = None,
     aoi: PathLike | None = None,
     layer: str | None = None,
     tile: int | None = None,
@@ -64,77 +66,71 @@ def damage(
     Buildings are the `footprints`, in their order and with their columns, or else those that the buildings model
     `localiser` finds. Those inside `mask` are not observed, and `zones` are districts to count by.
     `picture` names a PNG or JPEG to draw, and `xview2` a folder for that challenge's masks.
+    `pre_bands` chooses the bands of the before-images, where `bands` does not suit them.
     """
     started = time.monotonic()
     require_positive(gsd=gsd, workers=workers)
-    before = [] if pre is None else open_strips(as_list(pre), "before", bands, gsd)
-    after = open_strips(as_list(post), "after", bands, gsd)
+    classifier = Classifier(str(model), "damage")
+    sides = open_sides([] if pre is None else as_list(pre), as_list(post), bands, gsd, pre_bands)
+    (before, early_notes), (after, late_notes) = (sharp_enough(side, classifier.card.scale) for side in sides)
+    notes = early_notes + late_notes
     pairings = pair_strips(before, after)
-    mosaics = [strip.mosaic for strip in before + after]
+    mosaics, later = [strip.mosaic for strip in before + after], [strip.mosaic for strip in after]
 
-    inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
+    inputs = [Path(source.path) for side in sides for strip in side for source in strip.mosaic.sources]
     inputs += [file_and_layer(path, None)[0] for path in (footprints, mask, zones, aoi) if path is not None]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
     masks = {} if xview2 is None else submission_files(pairings, Path(xview2))
     _check_drawings(picture, [*masks, *map(localisation_file, masks)], inputs, overwrite)
 
-    classifier = Classifier(str(model), "damage")
     survey = Survey(classifier.card.framing, workers or core_count(), progress, align=align)
     grounds = [Ground(p, plan_shared_grid([s.mosaic for s in p.strips], classifier.card.scale)) for p in pairings]
-    hidden = None if mask is None else read_areas(mask, [strip.mosaic for strip in after], "--mask")
-    districts = None if zones is None else read_zones(zones, mosaics, zone_column)
+    hidden = None if mask is None else read_areas(mask, later, "--mask")
+    districts = None if zones is None else read_zones(zones, later, zone_column)
     areas = None if aoi is None else areas_of_interest(aoi, mosaics, None if footprints else layer)
     if footprints is None:
-        notes = _limits_of_finding(before, after)
+        notes += limits_of_finding(before, after)
         found = locate(grounds, str(localiser), survey, dict(zip(mosaics, areas, strict=True)) if areas else None, tile)
         graded, shown = _grade_found(found, classifier, survey)
     else:
         table = read_table(*file_and_layer(footprints, layer), buildings=True)
         rows = np.arange(len(table.store))
-        rows = rows if aoi is None else rows[read_areas(aoi, mosaics, "--aoi").holding(table.store, rows) >= 0]
-        notes = table.notes
+        rows = rows if aoi is None else rows[read_areas(aoi, later, "--aoi").holding(table.store, rows) >= 0]
+        notes += table.notes
         graded, shown = _grade_supplied(table, rows, grounds, classifier, survey)
 
-    for i, (part, grades, *_) in enumerate(graded):
-        if hidden:
-            grades.hide(part.rows[hidden.holding(part.store, part.rows) >= 0], MASK)
-        if districts:
-            names = np.array([*districts.names, None], dtype=object)
-            graded[i] = graded[i]._replace(zones=names[districts.holding(part.store, np.arange(len(part.store)))])
+    graded = [_located_in(each, hidden, districts) for each in graded]
     if not mosaics[0].placed:
         graded = _with_image_names(graded, shown)
     count, crs = write_annotated(
         destination, [each.part for each in graded], lambda i, rows: results.columns_of(graded[i], rows), mosaics
     )
 
-    for path, (pairing, source) in masks.items():
-        _, i, rows = shown.get(pairing, (None, 0, np.empty(0, dtype=int)))
-        drawn = draw_masks(source, graded[i].part.store, rows, graded[i].grades.grade)
-        for file, pixels in zip((localisation_file(path), path), drawn, strict=True):
-            _save(file, pixels, overwrite)
+    _save_masks(masks, graded, shown, overwrite)
     if picture is not None:
         ground, i, rows = max((s for s in shown.values() if s[0].pairing.after), key=lambda s: len(s[2]))
         _save(Path(picture), draw_grades(ground, graded[i].part.store, rows, graded[i].grades.grade), overwrite)
         if len(grounds) > 1:
-            notes = [*notes, f"The imagery is of {len(grounds)} separate places. The picture shows the most built-up."]
+            notes.append(f"The imagery is of {len(grounds)} separate places. The picture shows the most built-up.")
 
+    strips = results.describe_strips(graded, before, after)
+    notes += assumptions(mosaics, classifier.card.scale, overlaps=False) + doubts_about_strips(pairings)
+    notes += (hidden.notes if hidden else []) + (unaligned(strips["post"]) if align else [])
     return {
         "output": str(output),
         "buildings": count,
         "grades": results.count_grades(graded),
         "hidden_by": results.count_hidden(graded),
-        "without_pre": sum(
-            int((np.equal(g.before[p.rows], np.array(None)) & (g.grade[p.rows] >= 0)).sum()) for p, g, *_ in graded
-        ),
+        "without_pre": sum(strip["buildings"] for strip in strips["post"]) - sum(s["buildings"] for s in strips["pre"]),
         "zones": None if districts is None else results.count_zones(graded, districts.names),
-        **results.describe_strips(graded, before, after),
+        **strips,
         "picture": None if picture is None else str(picture),
         "xview2": None if xview2 is None else str(xview2),
         "crs": crs_name(crs),
         "model": str(model),
         "licence": classifier.card.licence,
         "seconds": round(time.monotonic() - started, 2),
-        "notes": notes + assumptions(mosaics, classifier.card.scale, overlaps=False) + _undated(pairings),
+        "notes": notes,
     }
 
 
@@ -162,6 +158,16 @@ def _grade_found(found: list[Located], model: Classifier, survey: Survey) -> tup
     return graded, {f.ground.pairing: (f.ground, i, graded[i].part.rows) for i, f in enumerate(found)}
 
 
+def _located_in(graded: Graded, hidden: Areas | None, districts: Areas | None) -> Graded:
+    store, rows, _ = graded.part
+    if hidden:
+        graded.grades.hide(rows[hidden.holding(store, rows) >= 0], MASK)
+    if districts is None:
+        return graded
+    names = np.array([*districts.names, None], dtype=object)
+    return graded._replace(zones=names[districts.holding(store, np.arange(len(store)))])
+
+
 def _with_image_names(graded: list[Graded], shown: Shown) -> list[Graded]:
     names = [each.grades.after_file.copy() for each in graded]
     for pairing, (_, i, rows) in shown.items():
@@ -179,27 +185,14 @@ def _check_drawings(picture: PathLike | None, masks: list[Path], inputs: list[Pa
         check_output(file, overwrite=overwrite)
 
 
+def _save_masks(masks: dict[Path, tuple[Pairing, Source]], graded: list[Graded], shown: Shown, overwrite: bool) -> None:
+    for path, (pairing, source) in masks.items():
+        _, i, rows = shown.get(pairing, (None, 0, np.empty(0, dtype=int)))
+        drawn = draw_masks(source, graded[i].part.store, rows, graded[i].grades.grade)
+        for file, pixels in zip((localisation_file(path), path), drawn, strict=True):
+            _save(file, pixels, overwrite)
+
+
 def _save(path: Path, pixels: Pixels, overwrite: bool) -> None:
     with publishing(path, overwrite=overwrite) as draft:
         draft.write_bytes(encode_picture(pixels, draft.suffix))
-
-
-def _limits_of_finding(before: list[Strip], after: list[Strip]) -> list[str]:
-    remedy = "flattened ones are missed and the damage is undercounted. Give --footprints"
-    if not before:
-        return [f"Buildings were found on the after-image, so {remedy} or --pre."]
-    outlines = extents([strip.mosaic for strip in before + after])
-    earlier, later = shapely.union_all(outlines[: len(before)]), shapely.union_all(outlines[len(before) :])
-    if (share := (later - earlier).area / later.area) > 0.1:
-        return [f"{share:.0%} of the after-imagery has no before-image, and was not searched. Give --footprints."]
-    return []
-
-
-def _undated(pairings: list[Pairing]) -> list[str]:
-    undated = [strip for p in pairings if len(p.after) > 1 for strip in p.after if not strip.capture]
-    if not undated:
-        return []
-    return [
-        f"{undated[0].mosaic.name} has no date. Dated strips are preferred, and then those given last. "
-        "Put a date such as 2024-10-31 in its name."
-    ]

@@ -111,10 +111,14 @@ class Grid:
         return math.ceil(longest / max(1, round(longest / about)))
 
 
+def too_coarse(gsd: float, scale: Scale) -> bool:
+    return gsd > scale.coarsest * MAX_UPSAMPLING * 1.001
+
+
 def plan_grid(mosaic: Mosaic, scale: Scale) -> Grid:
     """Lay a grid over the mosaic from its north-west corner, with pixels that suit `scale`."""
     for source, size in zip(mosaic.sources, mosaic.gsds, strict=False):
-        if size > scale.coarsest * MAX_UPSAMPLING * 1.001:
+        if too_coarse(size, scale):
             raise ImageryError(
                 f"{source.path} has {round(size, 3):,g} m pixels, but the model works at {scale.finest:.3g} to "
                 f"{scale.coarsest:.3g} m and accepts up to {scale.coarsest * MAX_UPSAMPLING:.3g} m. "

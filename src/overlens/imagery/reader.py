@@ -9,13 +9,13 @@ import rasterio.features
 import shapely
 from affine import Affine
 
-from overlens.arrays import Mask, Pixels
+from overlens.arrays import Floats, Mask, Pixels
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.handles import Handles
 from overlens.imagery.layers import build_layers
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.stretch import Stretch
+from overlens.imagery.stretch import Stretch, measure_detail
 
 _SAMPLE_SIDE_PX = 128
 _SAMPLE_PIXELS = 1_000_000
@@ -39,7 +39,7 @@ class Reader:
         self.stretches: dict[str, Stretch] = {}  # by data type
         for dtype in sorted({source.dtype for source in mosaic.sources} - {"uint8"}):
             if sample := list(self._sample(dtype)):
-                self.stretches[dtype] = Stretch.fit(np.concatenate(sample))
+                self.stretches[dtype] = Stretch.fit(*map(np.concatenate, zip(*sample, strict=True)))
 
     def __enter__(self) -> Self:
         return self
@@ -75,8 +75,8 @@ class Reader:
         parts = [mask_outline(image.valid, window) for window in windows if (image := self.read(window))]
         return apply_affine(shapely.union_all(parts), self.grid.transform)
 
-    def _sample(self, dtype: str) -> Iterator[Pixels]:
-        """Yield valid pixels from cells spread over the grid, the same ones however the files are stored."""
+    def _sample(self, dtype: str) -> Iterator[tuple[Pixels, Floats]]:
+        """Yield valid pixels and their detail from cells spread over the grid, however the files are stored."""
         whole = self.grid.window
         cells = [whole] if whole.area < 2 * _SAMPLE_PIXELS else cells_touching(self.mosaic, self.grid, _SAMPLE_SIDE_PX)
         wanted = _SAMPLE_PIXELS
@@ -84,7 +84,8 @@ class Reader:
             for layer in (self._layers[j] for j in self._index.query(cells[i].box)):
                 found = layer.read(self._handles, cells[i]) if layer.first.dtype == dtype else None
                 if found and found[1].any():
-                    yield found[0].reshape(found[1].size, -1)[np.flatnonzero(found[1])[::5]]
+                    chosen = np.flatnonzero(found[1])[::5]
+                    yield found[0].reshape(found[1].size, -1)[chosen], measure_detail(*found).ravel()[chosen]
                     wanted -= int(found[1].sum())
             if wanted <= 0:
                 return

@@ -13,7 +13,6 @@ from overlens.imagery.ground import areas_m2, reproject
 from overlens.imagery.mosaic import Mosaic, common_crs
 from overlens.labels.output import Features, VectorOutput
 from overlens.labels.store import ShapeStore
-from overlens.labels.tables import as_text_where_nested
 
 _PREFIX = "input_"
 _RESERVED = ("fid", "geom", "geometry", "wkt")  # by one format or another
@@ -45,7 +44,7 @@ def write_annotated(
     types |= {"area_m2": "float64"} if first.measurable else {}
     own = parts[0].columns
     if own is not None:
-        own = as_text_where_nested(own.rename_columns(_free_names(own.column_names, [*types, *_RESERVED])))
+        own = own.rename_columns(_free_names(own.column_names, [*types, *_RESERVED]))
     schema = types if own is None else {field.name: field.type for field in own.schema} | types
 
     def features() -> Iterator[Features]:

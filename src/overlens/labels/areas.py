@@ -1,5 +1,6 @@
 """Large polygons that buildings are looked up in: districts, and masks of hidden ground."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -25,8 +26,9 @@ _WINDOW_PX = 4096
 
 
 class Areas:
-    def __init__(self, shapes: Shapes, crs: str | None, names: Sequence[str] = ()) -> None:
-        self.names = names
+    def __init__(self, shapes: Shapes, crs: str | None) -> None:
+        self.names: list[str] = []
+        self.notes: list[str] = []
         self._shapes, self._crs = shapes, crs
         self._index = shapely.STRtree(shapes)
         shapely.prepare(shapes)
@@ -44,35 +46,49 @@ class Areas:
         return np.concatenate([rows[:0], *found])
 
 
-def read_areas(path: PathLike, mosaics: Sequence[Mosaic], option: str, layer: str | None = None) -> Areas:
+def read_areas(path: PathLike, mosaics: Sequence[Mosaic], option: str) -> Areas:
     """Read polygons from `FILE` or `FILE:LAYER`. A raster gives the ground where it is neither zero nor no data."""
-    file, layer = file_and_layer(path, layer)
+    file, layer = file_and_layer(path, None)
     if file.suffix.lower() in RASTER_SUFFIXES:
-        return _marked_pixels(file, mosaics[0])
-    return _areas_of(read_table(file, layer, option=f"{option} {file}:LAYER"), mosaics[0])
+        return _checked(file, _marked_pixels(file, mosaics[0]), mosaics)
+    return _checked(file, _placed(read_table(file, layer, option=f"{option} {file}:LAYER"), mosaics[0]), mosaics)
 
 
 def read_zones(path: PathLike, mosaics: Sequence[Mosaic], column: str | None) -> Areas:
     """Read districts. They are named by `column`, or by a usual one, or by the first of text, or by number."""
     file, layer = file_and_layer(path, None)
     table = read_table(file, layer, option=f"--zones {file}:LAYER")
-    zones = _areas_of(table, mosaics[0])
-    if not any(len(table.store.reaching(shapely.box(*mosaic.bounds), mosaic.crs)) for mosaic in mosaics):
+    zones = _checked(file, _placed(table, mosaics[0]), mosaics)
+    if zones.notes or not len(table.store):
         raise LabelError(f"No zone of {file} reaches {mosaics[0].name}. Check the zones and their CRS.")
     texts = [field.name.lower() for field in table.columns.schema if "string" in str(field.type)]
     distinct = [name for name in texts if len(set(table.column(name, ()) or ())) == len(table.store)]
     names = table.column(column, (*_NAME_COLUMNS, *distinct, *texts)) or [""] * len(table.store)
-    zones.names = [name or f"zone {number}" for number, name in enumerate(names, 1)]
+    uses = Counter(names)
+    zones.names = [n if n and uses[n] == 1 else f"{n or 'zone'} ({row})" for row, n in enumerate(names, 1)]
     return zones
 
 
-def _areas_of(table: Table, mosaic: Mosaic) -> Areas:
+def _placed(table: Table, mosaic: Mosaic) -> ShapeStore:
     table.check_placeable(mosaic)
-    crs = table.store.crs if mosaic.placed else None
-    return Areas(table.store.repaired(np.arange(len(table.store))), crs)
+    return table.store if mosaic.placed else ShapeStore(table.store.wkb, None)
 
 
-def _marked_pixels(path: Path, mosaic: Mosaic) -> Areas:
+def _checked(path: Path, store: ShapeStore, mosaics: Sequence[Mosaic]) -> Areas:
+    if not mosaics[0].placed and len(mosaics) > 1:
+        raise LabelError(
+            f"{path} is in the pixels of one image, but {mosaics[0].name} is one of several without a georeference. "
+            "Run them one at a time."
+        )
+    areas = Areas(store.repaired(np.arange(len(store))), store.crs)
+    if len(store) and not any(len(store.reaching(shapely.box(*mosaic.bounds), mosaic.crs)) for mosaic in mosaics):
+        if store.crs is None and mosaics[0].crs:
+            raise LabelError(f"{path} has no CRS, and does not reach {mosaics[0].name} in that one's. Give it a CRS.")
+        areas.notes.append(f"Nothing in {path} reaches the imagery.")
+    return areas
+
+
+def _marked_pixels(path: Path, mosaic: Mosaic) -> ShapeStore:
     source = open_source(str(path), bands=[1])
     image = mosaic.sources[0]
     if source.placed_by and mosaic.placed:
@@ -93,4 +109,4 @@ def _marked_pixels(path: Path, mosaic: Mosaic) -> Areas:
                 shapely.geometry.shape(s)
                 for s, _ in rasterio.features.shapes(marked.view(np.uint8), marked, transform=placed)
             ]
-    return Areas(np.array(shapes, dtype=object), crs)
+    return ShapeStore.of(np.array(shapes, dtype=object), crs)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.strips import Pairing
+from overlens.imagery.pairings import Pairing
 from overlens.labels.store import ShapeStore
 
 

@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+import shapely
+
 from overlens.errors import LabelError
-from overlens.imagery.strips import Pairing, Strip, open_strips, pair_strips, phase_of
+from overlens.files import PathLike
+from overlens.imagery.pairings import Pairing, extents, open_sides, pair_strips, phase_of
+from overlens.imagery.strips import Strip, open_strips
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.layouts import group_inputs
 from overlens.labels.store import ShapeStore
@@ -27,18 +31,24 @@ _SPELLINGS = {re.sub("-", "", grade): grade for grade in GRADES} | {
 
 
 def open_graded(
-    paths: Sequence[str], *, bands: Sequence[int] | None, gsd: float | None, layer: str | None, column: str | None
+    paths: Sequence[str],
+    *,
+    bands: Sequence[int] | None,
+    gsd: float | None,
+    layer: str | None,
+    column: str | None,
+    aoi: PathLike | None,
 ) -> list[ClassedData]:
     """Open each folder as a data set, and files together as one more."""
     xbd = [Path(path) for path in paths if Path(path).is_dir() and xbd_labels(Path(path))]
     datasets = [_read_xbd(folder, bands, gsd) for folder in xbd]
-    for name, rasters, vectors in group_inputs([path for path in paths if Path(path) not in xbd]):
+    for name, rasters, vectors in group_inputs([path for path in paths if Path(path) not in xbd], aoi):
         if len(vectors) > 1:
             raise LabelError(
                 f"{name} has several vector files, {vectors[0].name} and {vectors[1].name} among them. "
                 "Name the scenes and the one file of grades, in place of their folder."
             )
-        table = read_table(vectors[0], layer, buildings=True)
+        table = read_table(vectors[0], layer)
         datasets.append(_read_beside(name, _pairings(rasters, bands, gsd), table, column))
     return datasets
 
@@ -67,23 +77,25 @@ def _pairings(rasters: list[Path], bands: Sequence[int] | None, gsd: float | Non
     """Tell before from after by the names of files and folders, or else by two dates."""
     phases = {str(path): phase_of(path.stem) or phase_of(path.parent.name) for path in rasters}
     if all(phases.values()) and "after" in phases.values():
-        before, after = (
-            open_strips([path for path in phases if phases[path] == side], side, bands, gsd)
-            for side in ("before", "after")
-        )
-        return pair_strips(before, after)
-    strips = open_strips(list(phases), "after", bands, gsd)
+        pre, post = ([path for path in phases if phases[path] == side] for side in ("before", "after"))
+        return pair_strips(*open_sides(pre, post, bands, gsd))
+    strips = open_strips(list(phases), bands, gsd)
     dates = {strip.date for strip in strips}
     if len(dates) == 2 and None not in dates:
         latest = strips[0].date
         return pair_strips([s for s in strips if s.date != latest], [s for s in strips if s.date == latest])
     pairings = pair_strips([], strips)
-    if "before" in phases.values() or any(len(pairing.after) > 1 for pairing in pairings):
+    if "before" in phases.values() or any(_same_ground_twice(pairing) for pairing in pairings):
         raise LabelError(
             f"It is not clear which of {', '.join(path.name for path in rasters[:3])} show before and which after. "
             "Put `pre` or `post` in the name of each file, or of its folder."
         )
     return pairings
+
+
+def _same_ground_twice(pairing: Pairing) -> bool:
+    outlines = extents([strip.mosaic for strip in pairing.after])
+    return bool(shapely.area(outlines).sum() > 1.3 * shapely.union_all(outlines).area)
 
 
 def _read_beside(name: Path, pairings: list[Pairing], table: Table, column: str | None) -> ClassedData:

@@ -58,7 +58,7 @@ def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> li
         if not path.exists():
             raise LabelError(f"{path} does not exist. Check the path.")
         if not path.is_dir():
-            (loose_vectors if path.suffix.lower() in VECTOR_SUFFIXES else loose_rasters).append(path)
+            (loose_vectors if path.suffix.lower() in (*VECTOR_SUFFIXES, ".zip") else loose_rasters).append(path)
             continue
         rasters, vectors = _imagery_in(path), labels_in(path)
         if not rasters and not vectors:

@@ -12,12 +12,13 @@ import shapely
 
 from overlens.arrays import Shapes
 from overlens.errors import LabelError
-from overlens.files import files_under
+from overlens.files import PathLike, files_under
 from overlens.imagery.bands import Bands
 from overlens.imagery.ground import reproject
-from overlens.imagery.mosaic import Mosaic, open_mosaics
+from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.pairings import Pairing
 from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
-from overlens.imagery.strips import Pairing, Strip
+from overlens.imagery.strips import Strip, open_strips
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.layouts import group_inputs, label_files
 from overlens.labels.store import ShapeStore
@@ -28,6 +29,8 @@ CLASS_FOLDERS = "class folders"
 
 _USUAL_COLUMNS = ("class", "category", "label")
 _FMOW_PRODUCTS = ("ms", "rgb", "msrgb")  # best first
+_SPLITS = ("train", "training", "val", "valid", "validation", "test")
+_NO_EMPTY_GROUND = "--complete adds empty ground only to rasters beside vectors."
 _TRIES_FOR_EMPTY_GROUND = 20
 
 
@@ -38,17 +41,18 @@ def open_sites(
     gsd: float | None,
     layer: str | None,
     column: str | None,
+    aoi: PathLike | None,
     complete: bool,
 ) -> list[ClassedData]:
     """Open each folder as a data set, and files together as one more. `complete` adds empty ground as a class."""
     datasets, others = [], []
     for path in map(Path, paths):
         if path.is_dir() and (known := _read_fmow(path, bands, gsd) or _read_class_folders(path, bands, gsd, paths)):
-            datasets.append(known)
+            datasets.append(replace(known, notes=[_NO_EMPTY_GROUND]) if complete else known)
         else:
             others.append(str(path))
-    for name, rasters, vectors in group_inputs(others):
-        mosaics = open_mosaics(map(str, rasters), bands=bands, gsd=gsd)
+    for name, rasters, vectors in group_inputs(others, aoi):
+        mosaics = [strip.mosaic for strip in open_strips(list(map(str, rasters)), bands, gsd)]
         dataset = _read_beside(name, mosaics, [read_table(path, layer) for path in vectors], column)
         datasets.append(replace(dataset, scenes=list(map(_with_empty_ground, dataset.scenes))) if complete else dataset)
     return _spelt_alike(datasets)
@@ -95,24 +99,28 @@ def _in_sensor_order(source: Source) -> Source:
 def _read_class_folders(
     folder: Path, bands: Sequence[int] | None, gsd: float | None, inputs: Sequence[str]
 ) -> ClassedData | None:
-    images = files_under(folder, RASTER_SUFFIXES)
-    if label_files(folder) or any(Path(path).is_file() for path in inputs):
+    if label_files(folder) or any(_only_labels(Path(path)) for path in inputs):
         return None
-    images = [path for path in images if path.parent != folder]
-    if len({path.parent.name for path in images}) < 2:
+    folders = {
+        path: [part for part in path.relative_to(folder).parts[:-1] if part.lower() not in _SPLITS]
+        for path in files_under(folder, RASTER_SUFFIXES)
+    }
+    if not (folders := {path: parts for path, parts in folders.items() if parts}):
         return None
-    sources = [open_source(str(path), bands).without_georeference() for path in images]
-    scenes = [
-        _scene(
-            Mosaic((source,), gsd),
-            np.array([source.outline]),
-            [path.parent.name],
-            f"{path.parent.name}/{path.name}",
-            None,
-        )
-        for path, source in zip(images, sources, strict=True)
-    ]
+    # The classes are the first level of folders that differ.
+    levels = list(zip(*folders.values(), strict=False))
+    classes = next((level for level in levels if len(set(level)) > 1), levels[-1])
+    scenes = []
+    for path, name in zip(folders, classes, strict=True):
+        source = open_source(str(path), bands).without_georeference()
+        place = path.relative_to(folder).as_posix()
+        scenes.append(_scene(Mosaic((source,), gsd), np.array([source.outline]), [name], place, None))
     return ClassedData(folder, CLASS_FOLDERS, scenes)
+
+
+def _only_labels(path: Path) -> bool:
+    """Such an input is there to label the folders of imagery that are given with it."""
+    return not files_under(path, RASTER_SUFFIXES) if path.is_dir() else path.suffix.lower() not in RASTER_SUFFIXES
 
 
 def _read_beside(name: Path, mosaics: list[Mosaic], tables: list[Table], column: str | None) -> ClassedData:

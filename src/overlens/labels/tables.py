@@ -24,7 +24,8 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.labels.store import ShapeStore
 from overlens.labels.vectors import credible_crs, only_polygon_layer, polygon_layers, read_geoparquet, reading
 
-_OSM_COLUMNS = {"osm_id", "osm_way_id", "osm_type", "full_id", "@id", "other_tags", "highway", "landuse", "amenity"}
+_OSM_IDS = {"osm_id", "osm_way_id", "osm_type", "full_id", "@id", "other_tags"}
+_OSM_TAGS = {"highway", "landuse", "amenity", "natural", "leisure", "building:levels"}
 _IS_BUILDING = "building IS NOT NULL AND building <> 'no'"
 _CURVED_WKB = range(8, 18)
 
@@ -62,7 +63,7 @@ class Table:
     def _in_pixels_of(self, mosaics: Sequence[Mosaic], alone: bool) -> Ids | None:
         self.check_placeable(mosaics[0])
         rows = [row for mosaic in mosaics for row in self._by_image.get(mosaic.sources[0].name, ())]
-        if rows or (self._by_image and not alone):
+        if rows or len(self._by_image) > alone:
             return np.array(rows, dtype=int)
         if not alone:
             raise LabelError(
@@ -96,6 +97,7 @@ def read_table(path: Path, layer: str | None = None, *, buildings: bool = False,
         else:
             layer = layer or (_building_layer(path) if buildings else None) or only_polygon_layer(path, option)
             columns, wkb, crs = _read_ogr(path, layer, buildings)
+        columns = _writable(columns)
         store = ShapeStore(_plain(wkb.combine_chunks()).cast("large_binary"), crs)
         kinds = np.concatenate([[], *(shapely.get_dimensions(store.as_given(rows)) for rows in store.batches())])
     wanted = (kinds != 0) & (kinds != 1)
@@ -120,18 +122,27 @@ def _read_ogr(path: Path, layer: str | None, buildings: bool) -> tuple[Any, Any,
     pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": True})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        meta, table = pyogrio.raw.read_arrow(path, layer=layer, where=where, return_fids=True)
+        # Unlike the other reader, this one has to be told what a Shapefile without a .cpg is in.
+        encoding = pyogrio.read_info(path, layer=layer)["encoding"] if path.suffix.lower() in (".shp", ".zip") else None
+        meta, table = pyogrio.raw.read_arrow(path, layer=layer, where=where, encoding=encoding, return_fids=True)
         geometry = meta["geometry_name"] or "wkb_geometry"
         if meta["geometry_type"] is None:
             raise LabelError(f"{path} has no geometry. Give a file of polygons.")
         wkb = table[geometry]
         if _has_curves(wkb):  # only the other reader turns them into polygons
             wkb = pyarrow.chunked_array([pyogrio.raw.read(path, layer=layer, where=where, columns=[])[2]], "binary")
-    # A key with a name of the user's choosing is one of their columns.
-    fid = table.column_names[0]
-    unwanted = {geometry, fid} if fid.lower() in ("fid", "ogc_fid") else {geometry}
-    kept = {name: i for i, name in enumerate(table.column_names) if name not in unwanted or (i > 0 and name == fid)}
-    return table.select(list(kept.values())), wkb, meta["crs"]
+    return _own_columns(table, geometry, keyed=where is None), wkb, meta["crs"]
+
+
+def _own_columns(table: Any, geometry: str, *, keyed: bool) -> Any:
+    """The first column is GDAL's key. It is worth keeping unless it only numbers the rows, or repeats `id`."""
+    key, ids = table.column_names[0], table[0].to_numpy()
+    columns = {name: table[i] for i, name in enumerate(table.column_names) if i and name != geometry}
+    generic = key.lower() in ("fid", "ogc_fid")
+    numbers_rows = generic and np.array_equal(ids - ids[:1].clip(0, 1), np.arange(len(ids)))
+    if keyed and not numbers_rows and not ("id" in columns and np.array_equal(columns["id"], ids)):
+        columns = {"fid" if generic else key: table[0]} | columns
+    return pyarrow.table(columns) if columns else table.select([])
 
 
 def _plain(array: Any) -> Any:
@@ -159,19 +170,25 @@ def _tagged_as_buildings(columns: Any) -> Any:
     if "building" not in columns.column_names:
         return None
     tags = columns["building"].cast("string").fill_null("")
-    if not _OSM_COLUMNS & set(columns.column_names) and "yes" not in tags.unique().to_pylist():
+    names = set(columns.column_names)
+    if not (_OSM_IDS & names or (_OSM_TAGS & names and "yes" in tags.unique().to_pylist())):
         return None
     return ~np.asarray(pyarrow.compute.is_in(tags, pyarrow.array(["", "no"])))
 
 
-def as_text_where_nested(columns: Any) -> Any:
-    """Turn lists and records into JSON text, which every format can hold."""
+def _writable(columns: Any) -> Any:
+    """Give each column a type that every format can hold. Lists and records become JSON text."""
+    columns.validate(full=True)  # text that is not UTF-8 would spoil the output
+    types = pyarrow.types
     for i, field in enumerate(columns.schema):
-        if pyarrow.types.is_nested(field.type) or pyarrow.types.is_null(field.type):
-            texts = [
-                None if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in columns[i].to_pylist()
-            ]
-            columns = columns.set_column(i, field.name, pyarrow.array(texts, "string"))
-        elif pyarrow.types.is_dictionary(field.type):
-            columns = columns.set_column(i, field.name, columns[i].cast(field.type.value_type))
+        if types.is_dictionary(field.type) or types.is_string_view(field.type):
+            plain = columns[i].cast(getattr(field.type, "value_type", "string"))
+        elif types.is_nested(field.type) or types.is_null(field.type) or types.is_duration(field.type):
+            values = columns[i].to_pylist()
+            plain = pyarrow.array(
+                [v if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in values], "string"
+            )
+        else:
+            continue
+        columns = columns.set_column(i, field.name, plain)
     return columns

@@ -27,9 +27,9 @@ def open_classed(
 ) -> list[ClassedData]:
     """Open data sets for `damage` or `classify`. Labels outside `aoi` are ignored."""
     if task == "damage":
-        datasets = open_graded(paths, bands=bands, gsd=gsd, layer=layer, column=column)
+        datasets = open_graded(paths, bands=bands, gsd=gsd, layer=layer, column=column, aoi=aoi)
     else:
-        datasets = open_sites(paths, bands=bands, gsd=gsd, layer=layer, column=column, complete=complete)
+        datasets = open_sites(paths, bands=bands, gsd=gsd, layer=layer, column=column, aoi=aoi, complete=complete)
     if aoi is None:
         return datasets
     areas = iter(areas_of_interest(aoi, [m for dataset in datasets for scene in dataset.scenes for m in scene.mosaics]))

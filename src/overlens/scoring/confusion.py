@@ -33,9 +33,10 @@ def macro_f1(matrix: Floats) -> float:
     return float(class_f1(matrix)[present].mean()) if present.any() else 0.0
 
 
-def harmonic_f1(matrix: Floats) -> float:
-    """Return xView2's damage F1. A class that does not occur takes it to nearly 0."""
-    return float(len(matrix) / (1 / (class_f1(matrix) + _XVIEW2_EPSILON)).sum())
+def harmonic_f1(matrix: Floats, *, present_only: bool = False) -> float:
+    """Return xView2's damage F1. A class that does not occur takes it to nearly 0, unless `present_only`."""
+    scores = class_f1(matrix)[matrix.sum(axis=1) > 0] if present_only else class_f1(matrix)
+    return float(len(scores) / ((1 / (scores + _XVIEW2_EPSILON)).sum() or 1))
 
 
 def calibration_error(probabilities: Floats, truth: Ids) -> float:

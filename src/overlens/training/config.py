@@ -72,7 +72,7 @@ class ClassifierTrainingConfig(Strict):
     learning_rate: Positive | None = None
     weight_decay: float = Field(default=0.05, ge=0)
     batch: int = Field(default=32, ge=2, le=1024)
-    colour: float = Field(default=0.35, ge=0, le=3)
+    colour: float = Field(default=0.45, ge=0, le=3)
     balance: float = Field(default=0.5, ge=0, le=1)
 
 

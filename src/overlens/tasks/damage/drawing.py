@@ -10,9 +10,9 @@ import rasterio.features
 from overlens.arrays import Ids, Pixels
 from overlens.errors import OutputError
 from overlens.imagery.ground import reproject
+from overlens.imagery.pairings import Pairing, without_phase
 from overlens.imagery.picture import GREY, PURPLE, SKY_BLUE, VERMILION, YELLOW, Picture
 from overlens.imagery.source import Source
-from overlens.imagery.strips import Pairing, without_phase
 from overlens.labels.store import ShapeStore
 from overlens.tasks.damage.results import NAMES
 from overlens.tasks.damage.views import Ground

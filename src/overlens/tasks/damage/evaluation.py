@@ -69,7 +69,7 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     observed = graded & (chosen != NONE)
     by_area = confusion(truth[graded], chosen[graded], len(GRADES), areas[graded])
     result = {
-        "damage_f1": harmonic_f1(by_area),
+        "damage_f1": harmonic_f1(by_area, present_only=True),
         "class_f1_by_area": dict(zip(GRADES, class_f1(by_area).tolist(), strict=True)),
         **summarise(confusion(truth[graded], chosen[graded], len(GRADES)), GRADES),
         "calibration_error": calibration_error(probabilities[observed], truth[observed]),

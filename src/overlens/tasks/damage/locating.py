@@ -4,23 +4,23 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import pyarrow
 import shapely
 
 from overlens.arrays import Ids, Mask
 from overlens.errors import ImageryError
-from overlens.imagery.grid import Window
-from overlens.imagery.ground import apply_affine, reproject, reproject_extent
+from overlens.groups import connected_groups
+from overlens.imagery.ground import reproject, reproject_extent
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import mask_outline
 from overlens.labels.store import ShapeStore
+from overlens.tasks.buildings.outlines import largest_parts
 from overlens.tasks.buildings.scenes import Search
+from overlens.tasks.damage.gaps import find_gaps
 from overlens.tasks.damage.survey import Survey, plan_blocks
 from overlens.tasks.damage.views import Block, Ground
 
-_PROBE_PX, _PROBE_EVERY_PX = 32, 80
+_SEAM_PX = 1.5
 _MANY = 3
 _SAME_BUILDING = 0.3  # the share of the smaller footprint that the other covers
 
@@ -60,7 +60,7 @@ def locate(
     grounds: Sequence[Ground], localiser: str, survey: Survey, areas: Mapping[Mosaic, Any] | None, tile: int | None
 ) -> list[Located]:
     """Search each ground's strips, inside `areas` if there are any."""
-    gaps = _unseen_before([ground for ground in grounds if ground.pairing.before and ground.pairing.after], survey)
+    gaps = find_gaps([ground for ground in grounds if ground.pairing.before and ground.pairing.after], survey)
     plan: dict[Mosaic, tuple[Ground, int, Any]] = {}
     for ground in grounds:
         for number, strip in enumerate(ground.pairing.strips):
@@ -78,55 +78,45 @@ def locate(
         list(plan), [localiser], areas=[area for *_, area in plan.values()], tile=tile, workers=survey.workers
     )
     parts: defaultdict[Ground, list[tuple[Any, Ids]]] = defaultdict(list)
+    at_edges: defaultdict[Ground, list[tuple[Any, int]]] = defaultdict(list)
+    edges = {mosaic: shapely.union_all(mosaic.outlines).boundary for mosaic in plan}
+    shapely.prepare(list(edges.values()))
     for run, found in search.footprints(survey.progress):
         ground, number, area = plan[run.mosaic]
         shapes = found.shapes
         if area is not None:
             shapes = shapes[shapely.intersects(area, shapely.point_on_surface(shapes))]
-        wkb = ShapeStore.of(reproject(shapes, run.mosaic.crs, ground.grid.crs), None).wkb
-        parts[ground].append((wkb, np.full(len(shapes), number)))
+        pixel = abs(run.grid.transform.a)
+        cut = shapely.dwithin(edges[run.mosaic], shapes, _SEAM_PX * pixel)
+        shapes = reproject(shapes, run.mosaic.crs, ground.grid.crs)
+        at_edges[ground] += [(shape, number) for shape in shapes[cut]]
+        parts[ground].append((ShapeStore.of(shapes[~cut], None).wkb, np.full((~cut).sum(), number)))
     for run in search.runs:
         if run.blocks and not run.valid_pixels and plan[run.mosaic][2] is None:
             raise ImageryError(f"{run.mosaic.name} has no valid pixel. Check its nodata value and its mask.")
     located = []
     for ground in grounds:
-        wkbs, numbers = zip((pyarrow.array([], "large_binary"), np.empty(0, dtype=int)), *parts[ground], strict=True)
+        wkbs, numbers = zip(*parts[ground], _joined_at_seams(at_edges[ground], ground), strict=True)
         located.append(
             Located(ground, ShapeStore(pyarrow.concat_arrays(wkbs), ground.grid.crs), np.concatenate(numbers))
         )
     return located
 
 
-def _unseen_before(grounds: Sequence[Ground], survey: Survey) -> dict[Ground, Any]:
-    """Probe the before-strips for cloud and no data, and return that ground where there is any."""
-    blocks, places, extents = [], {}, {}
-    for ground in grounds:
-        grid, pairing = ground.grid, ground.pairing
-        before, after = (
-            shapely.union_all(np.concatenate([grid.to_pixels(s.mosaic.outlines, s.mosaic.crs) for s in side]))
-            for side in (pairing.before, pairing.after)
-        )
-        cells = np.indices(np.array(grid.window.shape) // _PROBE_EVERY_PX + 1).reshape(2, -1)
-        ys, xs = (cells + 0.5) * _PROBE_EVERY_PX
-        extents[ground] = before & after
-        inside = shapely.contains_xy(extents[ground].buffer(-_PROBE_PX / 2), xs, ys)
-        half = _PROBE_PX / 2
-        probes = shapely.box(xs[inside] - half, ys[inside] - half, xs[inside] + half, ys[inside] + half)
-        places[ground] = cells[:, inside]
-        blocks += plan_blocks(ground, ShapeStore.of(apply_affine(probes, grid.transform), grid.crs))
-
-    unseen = {ground: np.zeros(cells.max(axis=1, initial=0) + 3, dtype=np.uint8) for ground, cells in places.items()}
-    for block, hidden in survey.each(blocks, lambda seen: (seen.block, seen.unseen_before()), "Looking for cloud"):
-        unseen[block.ground][*places[block.ground][:, block.rows[hidden]]] = 1
-
-    gaps = {}
-    for ground, cells in unseen.items():
-        neighbours = cv2.boxFilter(cells, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
-        # One probe alone is more often a bare field than a cloud.
-        grown = cv2.dilate(cells * (neighbours > 1), np.ones((3, 3), dtype=np.uint8)) > 0
-        if grown.any():
-            outline = shapely.transform(
-                mask_outline(grown, Window(0, 0, *grown.shape[::-1])), lambda p: p * _PROBE_EVERY_PX
-            )
-            gaps[ground] = apply_affine(outline & extents[ground], ground.grid.transform)
-    return gaps
+def _joined_at_seams(pieces: list[tuple[Any, int]], ground: Ground) -> tuple[Any, Ids]:
+    """Join the halves of buildings that two abutting strips share. Each goes to the strip with its larger part."""
+    shapes, strips = np.array([shape for shape, _ in pieces], dtype=object), np.array([n for _, n in pieces], dtype=int)
+    gap = _SEAM_PX * abs(ground.grid.transform.a)
+    i, j = shapely.STRtree(shapes).query(shapes, "dwithin", distance=gap)
+    areas = shapely.area(shapes)
+    apart = shapely.area(shapely.intersection(shapes[i], shapes[j])) < _SAME_BUILDING * np.minimum(areas[i], areas[j])
+    halves = (strips[i] != strips[j]) & apart
+    groups = connected_groups(len(shapes), zip(i[halves].tolist(), j[halves].tolist(), strict=True))
+    joined = [
+        shapes[group[0]]
+        if len(group) == 1
+        else shapely.union_all(shapely.buffer(shapes[group], gap, join_style="mitre")).buffer(-gap, join_style="mitre")
+        for group in groups
+    ]
+    owners = np.array([strips[group][areas[group].argmax()] for group in groups], dtype=int)
+    return ShapeStore.of(largest_parts(np.array(joined, dtype=object)), None).wkb, owners

@@ -13,8 +13,8 @@ from overlens.arrays import Floats, Ids, Mask, Pixels
 from overlens.engine.cells import Readers
 from overlens.imagery.alignment import MAX_SHIFT_M
 from overlens.imagery.grid import Grid, Window
+from overlens.imagery.pairings import Pairing
 from overlens.imagery.reader import Image
-from overlens.imagery.strips import Pairing
 from overlens.labels.store import ShapeStore
 from overlens.models.card import Framing
 from overlens.models.runtime import Classifier
@@ -36,6 +36,7 @@ BANDS = ("before-red", "before-green", "before-blue", "after-red", "after-green"
 NONE = -1
 
 _WHOLE = 0.9  # with this share of a building in view, older strips are not tried
+_LEAST_BRIGHTNESS = 60
 _SURELY_CLOUD = 0.95
 _MAX_SIDE_M = 256  # of a larger building, the middle is graded
 
@@ -151,7 +152,7 @@ class Observation:
             bands = []
             for strip in (int(self.before.strip[i]), int(self.after.strip[i])):
                 if image := self._images.get(strip):
-                    bands.append(cut(image.pixels, self._squares[i] + offsets[strip], side))
+                    bands.append(_exposed(cut(image.pixels, self._squares[i] + offsets[strip], side)))
                 else:
                     bands.append(np.zeros((side, side, 3), dtype=np.uint8))
             window = window_of(self._squares[i] + offsets[strip])
@@ -194,3 +195,14 @@ class Observation:
         squares = frame(bounds, card.framing, self.block.ground.grid.gsd)
         probabilities = self._clouds(cut(image.pixels, square, card.framing.side) for square in squares)
         return probabilities[:, card.classes.index("hidden")]
+
+
+def _exposed(pixels: Pixels) -> Pixels:
+    """Brighten a cut-out that is in a cloud's shadow, or in a dark scene."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    brightness = cv2.mean(grey, grey)[0]  # black is no data
+    return (
+        cv2.convertScaleAbs(pixels, alpha=_LEAST_BRIGHTNESS / brightness)
+        if 0 < brightness < _LEAST_BRIGHTNESS
+        else pixels
+    )

@@ -1,5 +1,6 @@
 """Fill in a new classifier's card from its data, its config and the model it starts from."""
 
+import logging
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ from overlens.training.config import ClassifierConfig
 from overlens.training.networks import input_statistics
 from overlens.training.provenance import USUAL_GSD, credit, licence
 
+log = logging.getLogger(__name__)
+
 _FRAMINGS = {
-    "damage": Framing(side=96, margin=0.1, context_m=10, least_m=28),
+    "damage": Framing(side=128, margin=0.1, context_m=13, least_m=32),
     "classify": Framing(side=96, margin=0.3, context_m=0, least_m=0),
 }
 _PLAIN_MEAN, _PLAIN_STD = 0.45, 0.25
@@ -42,7 +45,13 @@ def draft_card(
     framing = parent.framing if parent else _FRAMINGS[task]
     if any(dataset.layout == CLASS_FOLDERS for dataset in datasets):
         framing = framing.model_copy(update={"margin": 0})  # such an image has no surroundings to show
-    inputs = parent.model_dump(include={"bands", "mean", "std"}) if parent else _inputs(task, datasets, design)
+    inputs = _inputs(task, datasets, design)
+    if parent:
+        if unused := [band for band in inputs["bands"] if band not in parent.bands]:
+            log.warning(
+                "The model to start from does not take %s. Train without --from to use them.", ", ".join(unused)
+            )
+        inputs = parent.model_dump(include={"bands", "mean", "std"})
     return ClassifierCard.model_validate(
         {
             "format": FORMAT,

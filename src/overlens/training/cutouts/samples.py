@@ -18,7 +18,6 @@ _WITHOUT_BEFORE, _WITHOUT_FURTHER_BANDS = 0.25, 0.2  # shares of the samples
 _MADE_UP_BEFORE = 0.3  # of those that have none
 _DESTROYED = 3
 _FEW = 30  # a class with fewer labels than this in a group is not oversampled further
-_STRETCH_LIMITS = np.array([[12.0] * 3, [215.0] * 3])  # those of a typical 8-bit scene
 
 
 class Sample(NamedTuple):
@@ -103,7 +102,8 @@ class Batcher:
     def _recoloured(self, pixels: Pixels, rng: np.random.Generator) -> Pixels:
         pixels = np.ascontiguousarray(pixels)
         imaged = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)  # no data stays black, as in prediction
-        return cv2.copyTo(vary_colours(pixels, _STRETCH_LIMITS, self.colour, rng), imaged)
+        limits = rng.uniform((5, 140), (45, 250))[:, None] + rng.normal(0, (3, 8), (3, 2)).T  # of some scene's stretch
+        return cv2.copyTo(vary_colours(pixels, limits, self.colour, rng), imaged)
 
     def _warp(self, pixels: Pixels, turn: Floats, shift: Floats) -> Pixels:
         """`shift` is in widths of the stored cut-out."""
