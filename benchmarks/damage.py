@@ -3,34 +3,39 @@
 import json
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+import rasterio
 import shapely
+from affine import Affine
 from measure import arguments
 
 import overlens
+from overlens.imagery.ground import apply_affine
 from overlens.labels.grades import GRADES
 from overlens.labels.output import Features, VectorOutput
 from overlens.labels.tables import read_table
-from overlens.labels.xbd import xbd_images, xbd_labels
+from overlens.labels.xbd import GSD, XbdImage, xbd_images, xbd_labels
 from overlens.scoring.confusion import class_f1
 
-MAX_SHIFT_PX = 30
+CRS, MAX_SHIFT_PX = "EPSG:32616", 30
 
 
 class Pairs:
-    """xBD's pairs, with their footprints in one file and their official-style targets."""
+    """xBD's pairs as GeoTIFFs, each at a place of its own, with their footprints and xView2 targets."""
 
     def __init__(self, xbd: Path, folder: Path, model: str) -> None:
-        self.xbd, self.folder, self.model = xbd, folder, model
-        self.images = [image for image in xbd_images(xbd, None, None) if image.after]
-        names = [Path(image.mosaic.sources[0].name).stem + ".tif" for image in self.images]
-        batches = [
-            Features(i.shapes, {"image": [name] * len(i.shapes)}) for i, name in zip(self.images, names, strict=True)
-        ]
-        VectorOutput(folder / "footprints.gpkg", overwrite=False).write(batches, {"image": "string"}, None)
+        self.folder, self.model = folder, model
+        images = list(xbd_images(xbd, None, None))
+        self.images = [image for image in images if image.after]
+        self.places = {i.place: Affine(GSD, 0, 400_000 + 1000 * n, 0, -GSD, 4e6) for n, i in enumerate(self.images)}
+        for image in (image for image in images if not image.after):
+            self._write(image, "pre", _pixels(image), self.places[image.place])
+        batches = [Features(apply_affine(image.shapes, self.places[image.place]), {}) for image in self.images]
+        VectorOutput(folder / "footprints.gpkg", overwrite=False).write(batches, {}, CRS)
         (folder / "targets").mkdir()
         for image in self.images:
             mask = np.zeros((1024, 1024), dtype=np.uint8)
@@ -44,17 +49,22 @@ class Pairs:
             for kind, target in (("localization", mask.clip(max=1)), ("damage", mask)):
                 cv2.imwrite(str(folder / "targets" / f"test_{kind}_{image.place.replace('_', '-')}_target.png"), target)
 
-    def rewrite(self, change: Callable[[int, np.ndarray], np.ndarray]) -> None:
-        """Write the after-images again, changed."""
-        (self.folder / "post").mkdir(exist_ok=True)
+    def rewrite(self, change: Callable[[int, np.ndarray], np.ndarray], shifts: np.ndarray | None = None) -> None:
+        """Write the after-images again: changed, and with their georeference off by `shifts` in pixels."""
         for number, image in enumerate(self.images):
-            path = Path(image.mosaic.sources[0].path)
-            cv2.imwrite(str(self.folder / "post" / f"{path.stem}.tif"), change(number, cv2.imread(str(path))))
+            error = Affine.translation(*((0, 0) if shifts is None else shifts[number]))
+            self._write(image, "post", change(number, _pixels(image)), self.places[image.place] @ error)
+
+    def _write(self, image: XbdImage, side: str, pixels: np.ndarray, transform: Affine) -> None:
+        (self.folder / side).mkdir(exist_ok=True)
+        layout = {"width": 1024, "height": 1024, "count": 3, "dtype": "uint8", "crs": CRS, "transform": transform}
+        with rasterio.open(self.folder / side / f"{image.place}.tif", "w", **layout) as file:
+            file.write(pixels.transpose(2, 0, 1))
 
     def run(self, *, supplied: bool, **options: object) -> tuple[dict, dict]:
         """Return the summary, and the xView2 scores."""
         options = {
-            "pre": self.xbd / "images",
+            "pre": self.folder / "pre",
             "footprints": self.folder / "footprints.gpkg" if supplied else None,
         } | options
         masks = self.folder / "masks"
@@ -63,11 +73,14 @@ class Pairs:
             self.folder / "out.gpkg",
             model=self.model,
             xview2=masks,
-            gsd=0.5,
             overwrite=True,
             **options,
         )
         return summary, overlens.score("xview2", self.folder / "targets", masks)
+
+
+def _pixels(image: XbdImage) -> np.ndarray:
+    return cv2.imread(image.mosaic.sources[0].path, cv2.IMREAD_COLOR_RGB)
 
 
 def described(scores: dict) -> str:
@@ -92,8 +105,11 @@ def accuracy_and_shifts(pairs: Pairs) -> None:
     pairs.rewrite(
         lambda i, p: cv2.warpAffine(p, np.column_stack([np.eye(2), shifts[i]]), (1024, 1024), flags=cv2.INTER_CUBIC)
     )
+    cropped, scores = pairs.run(supplied=False)
+    print(f"shifted within the frame, so that {cropped['hidden_by']} are lost: {described(scores)}")
+    pairs.rewrite(lambda _, pixels: pixels, shifts)
     shifted, scores = pairs.run(supplied=False)
-    print(f"shifted: {described(scores)}; {shifted['hidden_by']} not observed, against {plain['hidden_by']}")
+    print(f"shifted: {described(scores)}")
     print(f"shifted, not aligned: {described(pairs.run(supplied=False, align=False)[1])}")
 
     # The pairs are not quite aligned to begin with, so it is the change in the measured shift that must be right.
@@ -101,11 +117,11 @@ def accuracy_and_shifts(pairs: Pairs) -> None:
         {Path(s["name"]).stem: s["shift_m"] for s in run["post"] if s["buildings"]} for run in (plain, shifted)
     )
     errors = [
-        np.hypot(*(np.subtract(second[stem], first[stem]) / 0.5 - shift))
+        np.hypot(*(np.subtract(second[stem], first[stem]) / (GSD, -GSD) - shift))
         if first[stem] and second.get(stem)
         else np.inf
         for image, shift in zip(pairs.images, shifts, strict=True)
-        if (stem := f"{image.place}_post_disaster") in first
+        if (stem := image.place) in first
     ]
     print(
         f"{np.less_equal(errors, 1).sum()} of {len(errors)} shifts within 1 px; median error {np.median(errors):.2f} px"
@@ -114,18 +130,19 @@ def accuracy_and_shifts(pairs: Pairs) -> None:
 
 def clouds(pairs: Pairs, photograph: Path) -> None:
     """Lay the opaque parts of a real cloud over each after-image, in blobs with soft edges."""
-    cloud = cv2.imread(str(photograph))
+    with rasterio.open(photograph) as file:
+        cloud = file.read().transpose(1, 2, 0)
     brightness = cv2.blur(cloud.min(axis=2), (256, 256))[128:-128, 128:-128]
     top, left = np.unravel_index(brightness.argmax(), brightness.shape)
     texture = cv2.resize(cloud[top : top + 256, left : left + 256], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     texture = np.pad(texture, ((0, 896), (0, 896), (0, 0)), mode="symmetric")
     rng, covers = np.random.default_rng(0), []
 
-    def overcast(number: int, pixels: np.ndarray) -> np.ndarray:
+    def overcast(gain: float, number: int, pixels: np.ndarray) -> np.ndarray:
         opacity = (5 * cv2.resize(rng.standard_normal((5, 5)), (1024, 1024), interpolation=cv2.INTER_CUBIC)).clip(0, 1)
         for left, top, right, bottom in shapely.bounds(pairs.images[number].shapes).clip(0, 1023).astype(int):
             covers.append(opacity[top : bottom + 1, left : right + 1].mean())
-        return (pixels + (texture - pixels.astype(float)) * opacity[..., None]).astype(np.uint8)
+        return (pixels + (texture * gain - pixels.astype(float)) * opacity[..., None]).astype(np.uint8)
 
     def not_observed() -> np.ndarray:
         pairs.run(supplied=True)
@@ -133,12 +150,12 @@ def clouds(pairs: Pairs, photograph: Path) -> None:
 
     pairs.rewrite(lambda _, pixels: pixels)
     print(f"without cloud: {not_observed().mean():.2%} not observed")
-    pairs.rewrite(overcast)
-    hidden, covered, clear = not_observed(), np.array(covers) > 0.99, np.array(covers) < 0.01
-    print(
-        f"under cloud: {hidden[covered].mean():.2%} of {covered.sum()}; "
-        f"beside it: {hidden[clear].mean():.2%} of {clear.sum()}"
-    )
+    for name, gain in (("dull cloud", 1), ("white cloud", 250 / texture.max(axis=(0, 1)))):
+        covers.clear()
+        pairs.rewrite(partial(overcast, gain))
+        hidden, covered, clear = not_observed(), np.array(covers) > 0.99, np.array(covers) < 0.01
+        print(f"under {name}: {hidden[covered].mean():.2%} of {covered.sum()}", end="; ")
+        print(f"beside it: {hidden[clear].mean():.2%} of {clear.sum()}")
 
 
 def linked(labels: list[Path], folder: Path) -> Path:

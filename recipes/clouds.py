@@ -32,9 +32,11 @@ def veil(shape: tuple[int, int], rng: np.random.Generator) -> tuple[np.ndarray, 
     if rng.random() < 0.15:  # a straight edge, as where two scenes were joined
         density = np.tensordot(rng.normal(0, 1, 2), np.indices(shape) - 512, 1).astype(np.float32)
     opacity = (density * np.exp(rng.uniform(0.3, 4)) + 0.5).clip(0, rng.choice([1, 1, rng.uniform(0.92, 1)]))
-    smoke = rng.random() < 0.35
-    level = rng.uniform(95, 200) if smoke else rng.uniform(185, 270)
-    tint = np.array([1, 0, -1]) * rng.uniform(-0.14, 0.14 if smoke else 0.02) * (1 if smoke else 0.5)
+    if rng.random() < 0.5:  # smoke, or cloud in poor light
+        level = rng.uniform(95, 200)
+        tint = np.array([1, 0, -1]) * rng.uniform(-0.2, 0.14) + np.array([-1, 1, -0.5]) * rng.uniform(-0.02, 0.12)
+    else:
+        level, tint = rng.uniform(185, 270), np.array([1, 0, -1]) * rng.uniform(-0.07, 0.02)
     shading = billows(shape, np.exp(rng.uniform(3, 5.7)), rng.uniform(0.35, 0.7), rng) * rng.uniform(0, 22)
     grain = rng.standard_normal((*shape, rng.choice([1, 3])), dtype=np.float32) * rng.choice([0, 1, rng.uniform(1, 7)])
     return (level + shading[..., None]) * (1 + tint).astype(np.float32) + grain, opacity
@@ -46,6 +48,12 @@ def repaint_roofs(pixels: np.ndarray, shapes: np.ndarray, rng: np.random.Generat
         colour = rng.uniform(90, 270) + rng.normal(0, rng.choice([3, 50], p=[0.8, 0.2]), 3)
         points = (shapely.get_coordinates(shape) * 16).astype(np.int32)
         cv2.fillPoly(pixels, [points], colour.clip(5, 255).tolist(), cv2.LINE_AA, 4)
+
+
+def looks_like_cloud(pixels: np.ndarray) -> bool:
+    """Some of xBD's open ground is under real cloud or smoke, and cannot be called clear. Muddy water can."""
+    red, _, blue = pixels.mean(axis=(0, 1))
+    return bool(blue > max(85, 0.8 * red) and pixels.std(axis=(0, 1)).max() < 9)
 
 
 def composite(image: XbdImage, path: Path, rng: np.random.Generator, *, clouded: bool) -> None:
@@ -67,10 +75,7 @@ def composite(image: XbdImage, path: Path, rng: np.random.Generator, *, clouded:
         left, top, right, bottom = np.maximum(shape.bounds, 0).astype(int)
         under = np.s_[top : bottom + 1, left : right + 1]
         cover = opacity[under].mean() if opacity[under].size else 0.5
-        # Some of xBD's open ground is under real cloud or smoke, and cannot be called clear.
-        doubtful = (
-            shape not in graded and pixels[under].min(axis=2).mean() > 125 and pixels[under].std((0, 1)).max() < 9
-        )
+        doubtful = shape not in graded and looks_like_cloud(pixels[under])
         if cover >= HIDDEN_FROM or (cover <= CLEAR_UP_TO and not doubtful):
             features.append(_feature(shape, "hidden" if cover >= HIDDEN_FROM else "clear"))
     path.with_suffix(".geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))

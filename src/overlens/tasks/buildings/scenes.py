@@ -13,6 +13,7 @@ from overlens.errors import require_positive
 from overlens.imagery.grid import plan_grid
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
+from overlens.models.card import Thresholds
 from overlens.models.runtime import Ensemble
 from overlens.progress import Progress
 from overlens.tasks.buildings.footprints import Footprints, find_pieces, finish
@@ -44,9 +45,11 @@ class Search:
         if (threads := self.workers // max(1, sum(len(run.blocks) for run in self.runs))) > 1:
             self.model = Ensemble(models, threads)
 
-    def footprints(self, progress: Progress) -> Generator[tuple[SceneRun, Footprints], None, None]:
-        """Yield batches of footprints in their mosaic's coordinates."""
-        thresholds = self.model.card.thresholds
+    def footprints(
+        self, progress: Progress, thresholds: Thresholds | None = None
+    ) -> Generator[tuple[SceneRun, Footprints], None, None]:
+        """Yield batches of footprints in their mosaic's coordinates, by default at the model's own thresholds."""
+        thresholds = thresholds or self.model.card.thresholds
 
         def on_map(run: SceneRun, pieces: list[Piece]) -> Footprints:
             shapes, scores = finish(pieces, thresholds)

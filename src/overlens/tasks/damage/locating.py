@@ -8,18 +8,20 @@ import numpy as np
 import pyarrow
 import shapely
 
-from overlens.arrays import Ids, Mask
+from overlens.arrays import Ids, Mask, Shapes
 from overlens.errors import ImageryError
 from overlens.groups import connected_groups
 from overlens.imagery.ground import reproject, reproject_extent
 from overlens.imagery.mosaic import Mosaic
 from overlens.labels.store import ShapeStore
+from overlens.models.card import Thresholds
 from overlens.tasks.buildings.outlines import largest_parts
 from overlens.tasks.buildings.scenes import Search
 from overlens.tasks.damage.gaps import find_gaps
 from overlens.tasks.damage.survey import Survey, plan_blocks
 from overlens.tasks.damage.views import Block, Ground
 
+_BODY_FACTOR, _SCORE_FACTOR = 0.625, 0.85  # a roof that is missed cannot be graded
 _SEAM_PX = 1.5
 _MANY = 3
 _SAME_BUILDING = 0.3  # the share of the smaller footprint that the other covers
@@ -51,9 +53,16 @@ class Located(NamedTuple):
             areas = shapely.area(shapes[i]), shapely.area(others[j])
             same = shapely.area(shapely.intersection(shapes[i], others[j])) > _SAME_BUILDING * np.minimum(*areas)
             # One shape over several that a lesser strip shows, where its own strip shows nothing, is a cloud.
-            sound = (areas[0] >= areas[1]) & (np.bincount(i[same], minlength=len(rows))[i] < _MANY)
+            cloud = (np.bincount(i[same], minlength=len(rows))[i] >= _MANY) & ~self._like_a_hall(shapes[i])
+            sound = (areas[0] >= areas[1]) & ~cloud
             dropped.append(np.where(sound, lesser[j], rows[i])[same])
         return np.setdiff1d(kept, np.concatenate(dropped))
+
+    def _like_a_hall(self, shapes: Shapes) -> Mask:
+        """A piece of a large white roof looks like cloud, but the whole is a rectangle with ground all round it."""
+        grid = self.ground.grid
+        inland = shapely.contains(grid.window.grown(-2).box, grid.to_pixels(shapes, grid.crs))
+        return np.asarray(inland & (shapely.area(shapes) > 0.75 * shapely.area(shapely.oriented_envelope(shapes))))
 
 
 def locate(
@@ -81,7 +90,9 @@ def locate(
     at_edges: defaultdict[Ground, list[tuple[Any, int]]] = defaultdict(list)
     edges = {mosaic: shapely.union_all(mosaic.outlines).boundary for mosaic in plan}
     shapely.prepare(list(edges.values()))
-    for run, found in search.footprints(survey.progress):
+    own = search.model.card.thresholds
+    generous = Thresholds(body=own.body * _BODY_FACTOR, seed=own.seed, score=own.score * _SCORE_FACTOR)
+    for run, found in search.footprints(survey.progress, generous):
         ground, number, area = plan[run.mosaic]
         shapes = found.shapes
         if area is not None:
