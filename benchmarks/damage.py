@@ -15,7 +15,7 @@ from measure import arguments
 
 import overlens
 from overlens.imagery.ground import apply_affine
-from overlens.labels.grades import GRADES
+from overlens.labels.names import GRADES
 from overlens.labels.output import Features, VectorOutput
 from overlens.labels.tables import read_table
 from overlens.labels.xbd import GSD, XbdImage, xbd_images, xbd_labels

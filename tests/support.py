@@ -18,7 +18,7 @@ from onnx import helper, numpy_helper
 
 import overlens
 from overlens.imagery.ground import reproject
-from overlens.labels.grades import GRADES
+from overlens.labels.names import GRADES
 from overlens.scoring.matching import count_matches, match
 from overlens.tasks.damage.views import BANDS
 

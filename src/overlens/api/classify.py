@@ -20,7 +20,7 @@ from overlens.imagery.strips import open_strips
 from overlens.labels.annotated import Part, probability_columns, write_annotated
 from overlens.labels.aoi import file_and_layer
 from overlens.labels.areas import read_areas
-from overlens.labels.grades import NOT_OBSERVED
+from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.output import VectorOutput
 from overlens.labels.tables import read_table
 from overlens.models.runtime import Classifier, choose_classes

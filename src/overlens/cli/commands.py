@@ -239,14 +239,19 @@ def evaluate(
 
 @app.command()
 def score(
-    challenge: Annotated[str, Argument(help="Whose rules to score by: spacenet or xview2.")],
-    truth: Annotated[Path, Argument(help="The challenge's truth file, or its folder of targets.")],
+    challenge: Annotated[str, Argument(help="Whose rules to score by: spacenet, xview2, xview, dota or coco.")],
+    truth: Annotated[Path, Argument(help="The challenge's truth file, or folder.")],
     predictions: Annotated[Path, Argument(help="A submission.")],
-    min_area: Annotated[float, Option(metavar="PIXELS", help="Leave out polygons under this area.")] = 20,
+    min_area: Annotated[float, Option(metavar="PIXELS", help="Leave out SpaceNet's polygons under this area.")] = 20,
+    masks: Annotated[bool, Option("--masks", help="Score COCO's masks, where there are boxes too.")] = False,
+    max_detections: Annotated[int, Option(metavar="N", help="COCO's limit for each image and class.")] = 100,
     json: Json = False,
 ) -> None:
     """Score a submission as a challenge's own scorer does."""
-    show(overlens.score(challenge, truth, predictions, min_area=min_area), summaries.score, as_json=json)
+    summary = overlens.score(
+        challenge, truth, predictions, min_area=min_area, masks=masks, max_detections=max_detections
+    )
+    show(summary, summaries.score, as_json=json)
 
 
 @app.command()

@@ -94,6 +94,10 @@ def _evaluate_classifier(summary: Summary) -> str:
 def score(summary: Summary) -> str:
     if summary["challenge"] == "xview2":
         return _xview2(summary)
+    if "ap" in summary:
+        others = [[name, value] for name, value in summary.items() if name != "score" and isinstance(value, float)]
+        lines = _table(["class", "AP"], [list(pair) for pair in summary["ap"].items()]) + _table(["", ""], others)
+        return "\n".join([*lines, f"Score: {summary['score']:.6f}"])
     lines = [f"{name}: {_counts(counts)}" for name, counts in summary["groups"].items()]
     return "\n".join([*lines, f"Score (the mean F1 of the groups): {summary['score']:.6f}"])
 

@@ -14,12 +14,10 @@ from overlens.imagery.pairings import Pairing, extents, open_sides, pair_strips,
 from overlens.imagery.strips import Strip, open_strips
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.layouts import group_inputs
+from overlens.labels.names import GRADES
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table, read_table
 from overlens.labels.xbd import XbdImage, xbd_images, xbd_labels
-
-GRADES = ("no-damage", "minor-damage", "major-damage", "destroyed")
-NOT_OBSERVED = "not-observed"
 
 _USUAL_COLUMNS = ("damage", "subtype", "grade", "class")
 _SPELLINGS = {re.sub("-", "", grade): grade for grade in GRADES} | {

@@ -9,7 +9,7 @@ import numpy as np
 from overlens.arrays import Floats, Pixels
 from overlens.engine.workers import core_count, map_in_order
 from overlens.errors import LabelError
-from overlens.labels.grades import GRADES
+from overlens.labels.names import GRADES
 from overlens.scoring.confusion import class_f1, harmonic_f1
 from overlens.scoring.counts import Counts
 

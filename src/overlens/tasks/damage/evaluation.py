@@ -11,7 +11,7 @@ import shapely
 from overlens.arrays import Floats, Ids, Shapes
 from overlens.imagery.grid import plan_shared_grid
 from overlens.labels.classed import ClassedScene
-from overlens.labels.grades import GRADES
+from overlens.labels.names import GRADES
 from overlens.labels.store import ShapeStore
 from overlens.models.runtime import Classifier
 from overlens.scoring.confusion import calibration_error, class_f1, confusion, harmonic_f1, summarise

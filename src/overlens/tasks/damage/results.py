@@ -9,7 +9,7 @@ import numpy as np
 from overlens.arrays import Floats, Ids
 from overlens.imagery.strips import Strip
 from overlens.labels.annotated import Part, probability_columns
-from overlens.labels.grades import GRADES, NOT_OBSERVED
+from overlens.labels.names import GRADES, NOT_OBSERVED
 from overlens.tasks.damage.grading import Grades
 
 NAMES = np.array([*GRADES, NOT_OBSERVED], dtype=object)  # by grade, with NONE the last

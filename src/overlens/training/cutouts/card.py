@@ -9,7 +9,7 @@ from typing import Any
 from overlens.errors import LabelError
 from overlens.imagery.bands import COLOURS
 from overlens.labels.classed import ClassedData
-from overlens.labels.grades import GRADES
+from overlens.labels.names import GRADES
 from overlens.labels.sites import CLASS_FOLDERS
 from overlens.models.card import FORMAT, ClassifierCard, CutoutsCredit, Framing, PixelSizes
 from overlens.tasks.damage.views import BANDS
