@@ -51,6 +51,13 @@ def test_buildings_are_found_on_the_before_image(assess, disaster, tmp_path):
     assert not summary["notes"]
 
 
+def test_the_localiser_can_be_any_buildings_model(assess, disaster, bright, tmp_path):
+    dark = disaster.before.but(pixels=disaster.before.pixels // 3).coloured(disaster.shapes[:1], (250, 250, 250))
+    _, shapes, columns = assess(pre=dark.save(tmp_path / "b.tif"), footprints=None, localiser=bright)
+    assert agreement(disaster.shapes[:1], shapes) == 1
+    assert columns["damage"].tolist() == ["destroyed"]
+
+
 def test_without_a_before_image(assess, disaster):
     summary, _, columns = assess(pre=None)
     assert columns["damage"].tolist() == disaster.grades

@@ -21,7 +21,7 @@ from overlens.tasks.damage.views import NONE, Block, Ground, Observation
 
 Result = TypeVar("Result")
 
-_CELL_PX = 1024  # about 500 m: ground enough to measure a shift on, and little enough for one shift to hold
+CELL_PX = 1024  # about 500 m: ground enough to measure a shift on, and little enough for one shift to hold
 _READING_COST = 30  # of a block, in buildings
 _BORROWING_REACH = 2  # in cells
 _WORTH_BORROWING_PX = 1.5
@@ -29,7 +29,7 @@ _WORTH_BORROWING_PX = 1.5
 
 def plan_blocks(ground: Ground, store: ShapeStore, among: Ids | None = None, found_in: int = NONE) -> list[Block]:
     rows, bounds = store.on_grid(ground.grid, among)
-    cells = group_by_cell((bounds[:, :2] + bounds[:, 2:]) / 2, ground.grid, ground.grid.even_side(_CELL_PX))
+    cells = group_by_cell((bounds[:, :2] + bounds[:, 2:]) / 2, ground.grid, ground.grid.even_side(CELL_PX))
     return [Block(ground, cell, store, rows[members], found_in) for cell, members in cells]
 
 
@@ -55,7 +55,7 @@ class Survey:
             return use(Observation(block, readers, self._framing, self._clouds, self._room, self._align))
 
         # A row of blocks from before and one from after.
-        cache = limited_cache([mosaic for mosaic, _ in read], [grid for _, grid in read], 3 * _CELL_PX)
+        cache = limited_cache([mosaic for mosaic, _ in read], [grid for _, grid in read], 3 * CELL_PX)
         with cache, Readers() as readers, closing(map_in_order(work, blocks, self.workers)) as results:
             for block, result in zip(blocks, results, strict=True):
                 done += len(block.rows) + _READING_COST
