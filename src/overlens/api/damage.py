@@ -109,7 +109,7 @@ def damage(
     _save_masks(masks, graded, shown, overwrite)
     if picture is not None:
         ground, i, rows = max((s for s in shown.values() if s[0].pairing.after), key=lambda s: len(s[2]))
-        _save(Path(picture), draw_grades(ground, graded[i].part.store, rows, graded[i].grades.grade), overwrite)
+        _save(Path(picture), draw_grades(ground, graded[i].part.store, rows, graded[i].grades), overwrite)
         if len(grounds) > 1:
             notes.append(f"The imagery is of {len(grounds)} separate places. The picture shows the most built-up.")
 

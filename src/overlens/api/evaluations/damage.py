@@ -57,9 +57,7 @@ def _report(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
     pictures = [
         (
             o.scene.place,
-            encode_picture(
-                draw_grades(o.ground, o.scene.store, np.arange(len(o.truth)), o.grades.grade, PICTURE_PX), ".jpg"
-            ),
+            encode_picture(draw_grades(o.ground, o.scene.store, np.arange(len(o.truth)), o.grades, PICTURE_PX), ".jpg"),
         )
         for o in sorted(outcomes, key=lambda outcome: -outcome.errors)[:PICTURES]
     ]

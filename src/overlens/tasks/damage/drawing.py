@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio.features
+import shapely
 
 from overlens.arrays import Ids, Pixels
 from overlens.errors import OutputError
@@ -14,6 +15,7 @@ from overlens.imagery.pairings import Pairing, without_phase
 from overlens.imagery.picture import GREY, PURPLE, SKY_BLUE, VERMILION, YELLOW, Picture
 from overlens.imagery.source import Source
 from overlens.labels.store import ShapeStore
+from overlens.tasks.damage.grading import Grades
 from overlens.tasks.damage.results import NAMES
 from overlens.tasks.damage.views import Ground
 
@@ -22,14 +24,18 @@ _PICTURE_PX = 3000
 _MAX_MASK_PX = 8192
 
 
-def draw_grades(ground: Ground, store: ShapeStore, rows: Ids, grades: Ids, longest: int = _PICTURE_PX) -> Pixels:
-    """Return the after-imagery with these rows outlined in their grades' colours."""
-    picture = Picture([strip.mosaic for strip in ground.pairing.after], ground.grid, longest)
+def draw_grades(ground: Ground, store: ShapeStore, rows: Ids, grades: Grades, longest: int = _PICTURE_PX) -> Pixels:
+    """Return the after-imagery with these rows outlined in their grades' colours, where they were graded."""
+    grid = ground.grid
+    picture = Picture([strip.mosaic for strip in ground.pairing.after], grid, longest)
     legend = []
     for number in (-1, 0, 1, 2, 3):  # the worst on top
-        members = rows[grades[rows] == number]
+        members = rows[grades.grade[rows] == number]
         for batch in store.batches(members):
-            picture.outline(store.repaired(batch), store.crs, _COLOURS[number])
+            offsets = np.nan_to_num(grades.offset_m[batch]) / grid.gsd * (abs(grid.transform.a), abs(grid.transform.e))
+            shapes = reproject(store.repaired(batch), store.crs, grid.crs)
+            points, owners = shapely.get_coordinates(shapes, return_index=True)
+            picture.outline(shapely.set_coordinates(shapes, points + offsets[owners]), grid.crs, _COLOURS[number])
         legend.append((f"{len(members):,} {NAMES[number]}", _COLOURS[number]))
     return picture.with_legend(legend[1:] + legend[:1])
 

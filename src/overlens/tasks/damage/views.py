@@ -36,7 +36,8 @@ BANDS = ("before-red", "before-green", "before-blue", "after-red", "after-green"
 NONE = -1
 
 _WHOLE = 0.9  # with this share of a building in view, older strips are not tried
-_LEAST_BRIGHTNESS = 60
+# Brightness, and what it is raised to. Dark woods come down to about 40; anything darker is underexposed.
+_EXPOSURE = (30, 42), (95, 60)
 _SURELY_CLOUD = 0.95
 _MAX_SIDE_M = 256  # of a larger building, the middle is graded
 
@@ -201,8 +202,5 @@ def _exposed(pixels: Pixels) -> Pixels:
     """Brighten a cut-out that is in a cloud's shadow, or in a dark scene."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     brightness = cv2.mean(grey, grey)[0]  # black is no data
-    return (
-        cv2.convertScaleAbs(pixels, alpha=_LEAST_BRIGHTNESS / brightness)
-        if 0 < brightness < _LEAST_BRIGHTNESS
-        else pixels
-    )
+    wanted = float(np.interp(brightness, *_EXPOSURE))
+    return cv2.convertScaleAbs(pixels, alpha=wanted / brightness) if 0 < brightness < wanted else pixels
