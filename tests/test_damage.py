@@ -1,3 +1,4 @@
+import gc
 import json
 from collections import Counter
 
@@ -15,6 +16,7 @@ import overlens
 from overlens.errors import ImageryError, LabelError, ModelError, OutputError
 from overlens.imagery.alignment import find_edges, measure_shift
 from overlens.imagery.handles import Handles
+from overlens.imagery.reader import Image
 
 CLOUD = (238, 238, 242)
 
@@ -277,6 +279,16 @@ def test_each_block_is_read_once_and_workers_change_nothing(assess, monkeypatch)
     one = assess(workers=1)[2]
     assert sorted(reads) == ["post.tif", "pre.tif"]
     np.testing.assert_equal(assess(workers=3)[2], one)
+
+
+def test_a_blocks_pixels_are_freed_without_waiting_for_the_collector(assess):
+    gc.collect()
+    gc.disable()
+    try:
+        assess(footprints=None)
+        assert not [each for each in gc.get_objects() if type(each) is Image]
+    finally:
+        gc.enable()
 
 
 def test_zones_and_the_picture(disaster, tmp_path):

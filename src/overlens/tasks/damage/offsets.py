@@ -1,6 +1,6 @@
 """Work out where the footprints of one block lie in each strip."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import cv2
 import numpy as np
@@ -22,13 +22,13 @@ class Offsets:
     def __init__(
         self,
         drawing: Pixels | None,
-        image_of: Callable[[int], Image | None],
+        images: Mapping[int, Image | None],
         anchors: list[int],
         gsd: float,
         borrowed: Mapping[int, Floats],
     ) -> None:
         self._footprints = None if drawing is None else find_edges(drawing, None, gsd)
-        self._image_of = image_of
+        self._images = images
         self._anchors = anchors
         self._gsd = gsd
         self._borrowed = borrowed
@@ -76,7 +76,7 @@ class Offsets:
 
     def _edges_of(self, strip: int) -> Edges:
         if strip not in self._edges:
-            image = self._image_of(strip)
+            image = self._images[strip]
             assert image is not None
             self._edges[strip] = find_edges(cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY), image.valid, self._gsd)
         return self._edges[strip]

@@ -76,6 +76,19 @@ class Choice(NamedTuple):
     imagined: Mask  # found on a strip that has only cloud there
 
 
+class _Images(dict[int, Image | None]):
+    """A window of each strip, read when it is first asked for; None if the strip shows nothing there."""
+
+    def __init__(self, ground: Ground, readers: Readers, window: Window) -> None:
+        self._ground, self._readers, self._window = ground, readers, window
+
+    def __missing__(self, strip: int) -> Image | None:
+        mosaic = self._ground.pairing.strips[strip].mosaic
+        if image := self._readers.read(mosaic, self._ground.grid, self._window):
+            image = Image(image.pixels, imaged(image, mosaic))
+        return self.setdefault(strip, image if image and image.valid.any() else None)
+
+
 class Observation:
     """A block's imagery, each strip read at most once, and the views chosen from it."""
 
@@ -83,7 +96,7 @@ class Observation:
         self, block: Block, readers: Readers, framing: Framing, clouds: Classifier, room: float, align: bool
     ) -> None:
         self.block = block
-        self._readers, self._clouds, self._align = readers, clouds, align
+        self._clouds, self._align = clouds, align
         grid = block.ground.grid
         shapes = grid.to_pixels(block.store.repaired(block.rows), block.store.crs)
         squares = frame(shapely.bounds(shapes), framing, grid.gsd, _MAX_SIDE_M / grid.gsd) * (1, 1, room)
@@ -99,7 +112,7 @@ class Observation:
         half = np.minimum(self._squares[:, 2:], _MAX_SIDE_M / grid.gsd) / 2
         seen = np.tile(self._squares[:, :2] - half, 2), np.tile(self._squares[:, :2] + half, 2)
         self._bounds = shapely.bounds(shapes).clip(*seen)
-        self._images: dict[int, Image | None] = {}
+        self._images = _Images(block.ground, readers, self._window)
 
         near = np.sort(block.ground.index.query(self._window.box)).tolist()
         split = len(block.ground.pairing.before)
@@ -108,14 +121,14 @@ class Observation:
     @cached_property
     def offsets(self) -> Offsets:
         if not self._align:
-            return Offsets(None, self._image, [0], 1, {})
+            return Offsets(None, self._images, [0], 1, {})
         drawing = np.zeros(self._window.shape, dtype=np.uint8)
         for rings in self._rings:
             fill(drawing, rings)
         anchors = [
-            strip for side in self._sides if (strip := next((s for s in side if self._image(s)), None)) is not None
+            strip for side in self._sides if (strip := next((s for s in side if self._images[s]), None)) is not None
         ]
-        return Offsets(drawing, self._image, anchors, self.block.ground.grid.gsd, self.block.borrowed)
+        return Offsets(drawing, self._images, anchors, self.block.ground.grid.gsd, self.block.borrowed)
 
     @cached_property
     def before(self) -> Choice:
@@ -163,21 +176,13 @@ class Observation:
 
         return Cutouts(self._squares[members], pixels)
 
-    def _image(self, strip: int) -> Image | None:
-        if strip not in self._images:
-            mosaic = self.block.ground.pairing.strips[strip].mosaic
-            image = self._readers.read(mosaic, self.block.ground.grid, self._window)
-            valid = None if image is None else imaged(image, mosaic)
-            self._images[strip] = Image(image.pixels, valid) if image and valid is not None and valid.any() else None
-        return self._images[strip]
-
     def _choose(self, strips: list[int], *, aligned: bool) -> Choice:
         count = len(self._squares)
         choice = Choice(np.full(count, NONE), np.zeros(count), *np.zeros((2, count), dtype=bool))
         for strip in strips:
             if not len(waiting := np.flatnonzero(choice.share < _WHOLE)):
                 break
-            if (image := self._image(strip)) is None:
+            if (image := self._images[strip]) is None:
                 continue
             offset = self.offsets.applied(strip) if aligned else np.zeros(2)
             shares = visible_shares(image.valid, [self._rings[i] for i in waiting], self._bounds[waiting], offset)
