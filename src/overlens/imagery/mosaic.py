@@ -131,7 +131,7 @@ def common_crs(mosaics: Sequence[Mosaic], others: Sequence[tuple[Any, str | None
     for bounds, crs in (*((mosaic.bounds, mosaic.crs) for mosaic in mosaics), *others):
         corners = np.reshape(bounds, (2, 2))
         back = reproject_points(reproject_points(corners, crs, first.crs), first.crs, crs)
-        if not np.allclose(back, corners, rtol=1e-7):
+        if not np.allclose(back, corners, rtol=1e-6, atol=1e-5):
             return WGS84
     return first.crs
 

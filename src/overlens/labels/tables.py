@@ -63,7 +63,7 @@ class Table:
     def _in_pixels_of(self, mosaics: Sequence[Mosaic], alone: bool) -> Ids | None:
         self.check_placeable(mosaics[0])
         rows = [row for mosaic in mosaics for row in self._by_image.get(mosaic.sources[0].name, ())]
-        if rows or len(self._by_image) > alone:
+        if rows or len(self._by_image) > (1 if alone else 0):  # one other name may be that of a copy
             return np.array(rows, dtype=int)
         if not alone:
             raise LabelError(

@@ -69,20 +69,7 @@ def locate(
     grounds: Sequence[Ground], localiser: str, survey: Survey, areas: Mapping[Mosaic, Any] | None, tile: int | None
 ) -> list[Located]:
     """Search each ground's strips, inside `areas` if there are any."""
-    gaps = find_gaps([ground for ground in grounds if ground.pairing.before and ground.pairing.after], survey)
-    plan: dict[Mosaic, tuple[Ground, int, Any]] = {}
-    for ground in grounds:
-        for number, strip in enumerate(ground.pairing.strips):
-            mosaic = strip.mosaic
-            area = None if areas is None else areas[mosaic]
-            if number >= len(ground.pairing.before) > 0:
-                if ground not in gaps:
-                    continue
-                gap = reproject_extent(gaps[ground], ground.grid.crs, mosaic.crs).buffer(0)
-                area = gap if area is None else gap & area
-            shapely.prepare(area)
-            plan[mosaic] = ground, number, area
-
+    plan = _plan_search(grounds, survey, areas)
     search = Search(
         list(plan), [localiser], areas=[area for *_, area in plan.values()], tile=tile, workers=survey.workers
     )
@@ -102,9 +89,8 @@ def locate(
         shapes = reproject(shapes, run.mosaic.crs, ground.grid.crs)
         at_edges[ground] += [(shape, number) for shape in shapes[cut]]
         parts[ground].append((ShapeStore.of(shapes[~cut], None).wkb, np.full((~cut).sum(), number)))
-    for run in search.runs:
-        if run.blocks and not run.valid_pixels and plan[run.mosaic][2] is None:
-            raise ImageryError(f"{run.mosaic.name} has no valid pixel. Check its nodata value and its mask.")
+    if not any(run.valid_pixels for run in search.runs):
+        raise ImageryError(f"{search.runs[0].mosaic.name} has no valid pixel to search. Check its nodata value.")
     located = []
     for ground in grounds:
         wkbs, numbers = zip(*parts[ground], _joined_at_seams(at_edges[ground], ground), strict=True)
@@ -112,6 +98,26 @@ def locate(
             Located(ground, ShapeStore(pyarrow.concat_arrays(wkbs), ground.grid.crs), np.concatenate(numbers))
         )
     return located
+
+
+def _plan_search(
+    grounds: Sequence[Ground], survey: Survey, areas: Mapping[Mosaic, Any] | None
+) -> dict[Mosaic, tuple[Ground, int, Any]]:
+    """Return the mosaics to search, each with its ground, its strip's number, and the area to keep to or None."""
+    gaps = find_gaps([ground for ground in grounds if ground.pairing.before and ground.pairing.after], survey)
+    plan: dict[Mosaic, tuple[Ground, int, Any]] = {}
+    for ground in grounds:
+        for number, strip in enumerate(ground.pairing.strips):
+            mosaic = strip.mosaic
+            area = None if areas is None else areas[mosaic]
+            if number >= len(ground.pairing.before) > 0:
+                if ground not in gaps:
+                    continue
+                gap = reproject_extent(gaps[ground], ground.grid.crs, mosaic.crs).buffer(0)
+                area = gap if area is None else gap & area
+            shapely.prepare(area)
+            plan[mosaic] = ground, number, area
+    return plan
 
 
 def _joined_at_seams(pieces: list[tuple[Any, int]], ground: Ground) -> tuple[Any, Ids]:
