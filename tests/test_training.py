@@ -17,7 +17,7 @@ from overlens.labels.layouts import open_datasets
 from overlens.models.runtime import Model
 from overlens.progress import silent
 from overlens.tasks.buildings.targets import encode
-from overlens.training import loop, validation
+from overlens.training import checkpoints, loop
 from overlens.training.crops import Cropper
 from overlens.training.export import export, load_weights
 from overlens.training.losses import channel_losses
@@ -77,7 +77,7 @@ def test_a_model_stored_in_format_1_runs_and_trains_on(tmp_path, town):
 
 
 def test_with_enough_labels_the_best_weights_are_kept_and_thresholds_tuned(tmp_path, town, monkeypatch):
-    monkeypatch.setattr(validation, "_ENOUGH_BUILDINGS", 1)
+    monkeypatch.setattr(checkpoints, "_ENOUGH_LABELS", 1)
     ruinous = train(town, tmp_path, QUICK + "learning_rate = 30", steps=3, from_model="starter")
     assert (ruinous["few_labels"], ruinous["kept_at"]) == (False, 0)
     assert Model(str(tmp_path / "m.onnx")).card.scores["validation"]["f1"] > 0.7

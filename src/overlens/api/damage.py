@@ -12,7 +12,6 @@ from overlens.engine.workers import core_count
 from overlens.errors import LabelError, OutputError, require_positive
 from overlens.files import PathLike, as_list, check_output, publishing, require_apart
 from overlens.imagery.describe import assumptions
-from overlens.imagery.grid import plan_shared_grid
 from overlens.imagery.ground import crs_name
 from overlens.imagery.pairings import Pairing, open_sides, pair_strips
 from overlens.imagery.picture import encode_picture
@@ -84,7 +83,7 @@ def damage(
     _check_drawings(picture, [*masks, *map(localisation_file, masks)], inputs, overwrite)
 
     survey = Survey(classifier.card.framing, workers or core_count(), progress, align=align)
-    grounds = [Ground(p, plan_shared_grid([s.mosaic for s in p.strips], classifier.card.scale)) for p in pairings]
+    grounds = [Ground.planned(pairing, classifier.card.scale) for pairing in pairings]
     hidden = None if mask is None else read_areas(mask, later, "--mask")
     districts = None if zones is None else read_zones(zones, later, zone_column)
     areas = None if aoi is None else areas_of_interest(aoi, mosaics, None if footprints else layer)
@@ -140,7 +139,7 @@ def _grade_supplied(
     shown: Shown = {}
     blocks = []
     for ground in (ground for ground in grounds if ground.pairing.after):
-        mosaics = [strip.mosaic for strip in ground.pairing.strips]
+        mosaics = ground.pairing.mosaics
         members = np.intersect1d(table.rows_on(mosaics, alone=len(grounds) == 1), rows, assume_unique=True)
         shown[ground.pairing] = ground, 0, members
         blocks += plan_blocks(ground, table.store, members)

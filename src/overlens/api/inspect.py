@@ -14,6 +14,7 @@ from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import Reader
 from overlens.labels.layouts import holds_labels, open_datasets
+from overlens.labels.names import TASKS
 from overlens.labels.tasks import open_classed
 from overlens.labels.vectors import VECTOR_SUFFIXES, read_vectors
 from overlens.models.runtime import find_model, load, starter_names
@@ -39,8 +40,8 @@ def inspect(
     if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):
         card = load(name, "buildings")[1]
         return {"kind": "model", "path": str(find_model(name, "buildings")), **card.model_dump(mode="json")}
-    if task not in ("buildings", "damage", "classify"):
-        raise OverlensError(f"There is no task named {task!r}. Choose from: buildings, damage, classify.")
+    if task not in TASKS:
+        raise OverlensError(f"There is no task named {task!r}. Choose from: {', '.join(TASKS)}.")
     if task != "buildings":
         classed = open_classed(task, [name], bands=bands, gsd=gsd, layer=layer, column=class_column)
         return {"kind": "data set", "data": [dataset.summary() for dataset in classed]}

@@ -11,11 +11,11 @@ from typing import Any
 
 from overlens.errors import OutputError, OverlensError, require_positive
 from overlens.files import PathLike, as_list, publishing
+from overlens.labels.names import TASKS
 from overlens.progress import Progress, silent
 
 log = logging.getLogger(__name__)
 
-TASKS = ("buildings", "damage", "classify")
 DEFAULT_MINUTES = 10
 
 

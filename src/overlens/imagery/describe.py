@@ -8,7 +8,7 @@ import shapely
 from overlens.imagery.dates import find_capture
 from overlens.imagery.grid import Scale
 from overlens.imagery.ground import crs_name
-from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.mosaic import Mosaic, overlap_widely
 
 
 def describe_mosaic(mosaic: Mosaic) -> dict[str, Any]:
@@ -45,10 +45,7 @@ def assumptions(mosaics: Sequence[Mosaic], scale: Scale, *, overlaps: bool = Tru
             "can come out once for each; the `image` column tells them apart."
         )
     for mosaic in mosaics:
-        if (
-            len(mosaic.sources) > 1
-            and shapely.area(mosaic.outlines).sum() > 1.3 * shapely.union_all(mosaic.outlines).area
-        ):
+        if overlap_widely(mosaic.outlines):
             notes.setdefault(
                 "overlap",
                 f"The files of {mosaic.name} overlap widely, and only one is searched at each place. "

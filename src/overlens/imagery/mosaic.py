@@ -95,6 +95,8 @@ class Mosaic:
 
     def file_names_at(self, shapes: Shapes) -> list[str]:
         """Name the file under each shape."""
+        if len(self.sources) == 1:
+            return [self.sources[0].name] * len(shapes)
         _, nearest = self.index.query_nearest(shapely.centroid(shapes), all_matches=False)
         return [self.sources[i].name for i in nearest]
 
@@ -116,6 +118,11 @@ def join_sources(sources: Sequence[Source], gsd: float | None, max_overlap_px: f
     groups = [group for kind in (mapped, floating) for group in _adjoining(kind, max_overlap_px)]
     groups += [[source] for source in sources if not source.placed_by]
     return [Mosaic(tuple(group), gsd) for group in groups]
+
+
+def overlap_widely(outlines: Shapes) -> bool:
+    """Whether these cover much of the same ground twice, as tiles with a margin do not."""
+    return bool(len(outlines) > 1 and shapely.area(outlines).sum() > 1.3 * shapely.union_all(outlines).area)
 
 
 def common_crs(mosaics: Sequence[Mosaic], others: Sequence[tuple[Any, str | None]] = ()) -> str | None:

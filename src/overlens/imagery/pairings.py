@@ -33,6 +33,10 @@ class Pairing:
     def strips(self) -> tuple[Strip, ...]:
         return self.before + self.after
 
+    @property
+    def mosaics(self) -> list[Mosaic]:
+        return [strip.mosaic for strip in self.strips]
+
 
 def phase_of(name: str) -> str | None:
     """Return `before` or `after` if a name says one of them.

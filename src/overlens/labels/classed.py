@@ -21,7 +21,7 @@ class ClassedScene:
 
     @property
     def mosaics(self) -> list[Mosaic]:
-        return [strip.mosaic for strip in self.imagery.strips]
+        return self.imagery.mosaics
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,14 @@ class ClassedData:
         return Counter(label for scene in self.scenes for label in scene.labels if label)
 
     def summary(self) -> dict[str, Any]:
+        counts = self.counts
         return {
             "path": str(self.path),
             "layout": self.layout,
             "images": sum(len(mosaic.sources) for scene in self.scenes for mosaic in scene.mosaics),
-            "labels": self.counts.total(),
-            "classes": dict(sorted(self.counts.items())),
-            "ignored": sum(len(scene.labels) for scene in self.scenes) - self.counts.total(),
+            "labels": counts.total(),
+            "classes": dict(sorted(counts.items())),
+            "ignored": sum(len(scene.labels) for scene in self.scenes) - counts.total(),
             "notes": self.notes,
         }
 

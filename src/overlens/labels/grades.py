@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-import shapely
-
 from overlens.errors import LabelError
 from overlens.files import PathLike
+from overlens.imagery.mosaic import overlap_widely
 from overlens.imagery.pairings import Pairing, extents, open_sides, pair_strips, phase_of
 from overlens.imagery.strips import Strip, open_strips
 from overlens.labels.classed import ClassedData, ClassedScene
@@ -83,17 +82,12 @@ def _pairings(rasters: list[Path], bands: Sequence[int] | None, gsd: float | Non
         latest = strips[0].date
         return pair_strips([s for s in strips if s.date != latest], [s for s in strips if s.date == latest])
     pairings = pair_strips([], strips)
-    if "before" in phases.values() or any(_same_ground_twice(pairing) for pairing in pairings):
+    if "before" in phases.values() or any(overlap_widely(extents(pairing.mosaics)) for pairing in pairings):
         raise LabelError(
             f"It is not clear which of {', '.join(path.name for path in rasters[:3])} show before and which after. "
             "Put `pre` or `post` in the name of each file, or of its folder."
         )
     return pairings
-
-
-def _same_ground_twice(pairing: Pairing) -> bool:
-    outlines = extents([strip.mosaic for strip in pairing.after])
-    return bool(shapely.area(outlines).sum() > 1.3 * shapely.union_all(outlines).area)
 
 
 def _read_beside(name: Path, pairings: list[Pairing], table: Table, column: str | None) -> ClassedData:
@@ -102,7 +96,7 @@ def _read_beside(name: Path, pairings: list[Pairing], table: Table, column: str 
     known = {value: _grade(value, table.path) for value in dict.fromkeys(values)}
     scenes = []
     for pairing in (pairing for pairing in pairings if pairing.after):
-        mosaics = [strip.mosaic for strip in pairing.strips]
+        mosaics = pairing.mosaics
         rows = table.rows_on(mosaics, alone=len(pairings) == 1)
         labels = [known[values[row]] for row in rows]
         scenes.append(ClassedScene(pairing, table.store.taken(rows), labels, mosaics[-1].sources[0].name, name.name))

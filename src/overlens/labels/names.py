@@ -1,4 +1,5 @@
-"""The names that results use."""
+"""The names that commands and results use."""
 
 GRADES = ("no-damage", "minor-damage", "major-damage", "destroyed")
 NOT_OBSERVED = "not-observed"
+TASKS = ("buildings", "damage", "classify")

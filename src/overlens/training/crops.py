@@ -75,9 +75,7 @@ class Cropper:
         finest, coarsest = np.log(self.gsd_range)
         log_zoom = rng.uniform(finest, coarsest) - np.log(chip.gsd) if rng.random() < _ANY_SCALE else 0
         zoom = np.exp(log_zoom + rng.normal(0, 0.08) + rng.normal(0, 0.03, 2))
-        angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
-        cos, sin = np.cos(angle), np.sin(angle)
-        linear = np.array([[cos, -sin], [sin, cos]]) * zoom * (rng.choice((-1, 1)), 1)
+        linear = random_rotation(rng) * zoom * (rng.choice((-1, 1)), 1)
 
         points = chip.objects if len(chip.objects) and rng.random() < _ON_OBJECTS else chip.anywhere
         reach = self.side * zoom.mean() / 2
@@ -85,3 +83,10 @@ class Cropper:
         inset = np.minimum(0.9 * reach, size / 2)  # little of the crop is spent outside the chip
         centre = centre.clip(inset, size - inset)
         return np.column_stack([linear, centre - linear @ np.full(2, self.side / 2)])
+
+
+def random_rotation(rng: np.random.Generator) -> Floats:
+    """Return a (2, 2) matrix that turns by any angle, or now and then by quarter turns."""
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, -sin], [sin, cos]])

@@ -19,7 +19,7 @@ _KNOWN_SOURCES = {
 _NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial use only, because it was trained on xBD"
 _UNSTATED, _AND = "not stated", "; and "
 # Finer pixels than these cost time, and show the network less of each building's surroundings.
-_FINEST_USEFUL_GSD = 0.3
+FINEST_USEFUL_GSD = 0.3
 USUAL_GSD = 0.5
 
 
@@ -82,6 +82,6 @@ def _pixel_sizes(datasets: Sequence[Dataset], config: Config, parent: DenseCard 
     elif parent and typical <= parent.gsd.coarsest * 1.5:
         finest, coarsest, _ = parent.scale
     else:
-        finest = round(max(0.75 * typical, _FINEST_USEFUL_GSD), 3)
+        finest = round(max(0.75 * typical, FINEST_USEFUL_GSD), 3)
         coarsest = 2 * finest
     return PixelSizes(finest=finest, coarsest=coarsest, assumed=typical)

@@ -5,27 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from overlens.progress import Progress
+from overlens.training.checkpoints import Checkpoints
 from overlens.training.interrupt import catching_interrupt
 from overlens.training.loop import AnyBatch, Budget, Schedule, fit
 
 _PREPARING_SHARE = 0.3  # of the time, at most
 _EXIT_SECONDS = 3  # for Python to start and to unload torch, which --minutes also covers
-
-
-class Validating(Protocol):
-    enough: bool  # whether there are labels enough to choose among checkpoints
-    checks: tuple[float, ...]
-    weights: dict[str, Any]
-    kept_at: float
-    seconds: float
-
-    def __call__(self, network: nn.Module, spent: float) -> None: ...
 
 
 @dataclass
@@ -60,7 +51,7 @@ class Run:
         *,
         draw: Callable[[float], AnyBatch],
         objective: Callable[[Tensor, AnyBatch, float], Tensor],
-        validation: Validating,
+        validation: Checkpoints,
         learning_rate: float,
         weight_decay: float,
         must_beat_start: bool,

@@ -1,7 +1,7 @@
 """Decide which examples are held out, and how often each of the others is drawn."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,12 @@ _LOOSE_WEIGHT = 0.5
 _PIXELS_WORTH_A_BUILDING = 200_000
 
 
+def held_out_places(places: Iterable[str], share: float) -> list[str]:
+    """Choose a share of the places by their names; none if there are too few."""
+    mixed = sorted(dict.fromkeys(places), key=shuffled)
+    return mixed[: max(1, round(share * len(mixed)))] if len(mixed) >= _MIN_PLACES else []
+
+
 def hold_out(examples: Sequence[Example], max_pixels: float) -> tuple[list[Example], list[Example]]:
     """Return examples to train on and examples to score. No view of a held-out place is trained on.
 
@@ -24,11 +30,11 @@ def hold_out(examples: Sequence[Example], max_pixels: float) -> tuple[list[Examp
     by_place = defaultdict(list)
     for example in scorable:
         by_place[example.place].append(example)
-    places = sorted(by_place, key=shuffled)
-    held = set(places[: max(1, round(_HELD_OUT_SHARE * len(places)))]) if len(places) >= _MIN_PLACES else set()
+    places = held_out_places(by_place, _HELD_OUT_SHARE)
+    held = set(places)
     training = [example for example in examples if example.place not in held]
 
-    scored = [example for place in places if place in held for example in by_place[place]]
+    scored = [example for place in places for example in by_place[place]]
     pixels = np.cumsum([example.chip.labelled_px for example in scored])
     scored = scored[: max(1, int(np.searchsorted(pixels, max_pixels)))]
     if not all(any(len(example.chip.objects) for example in part) for part in (training, scored)):

@@ -1,8 +1,6 @@
 """Score a network on held-out chips, keep its best weights, and tune the thresholds."""
 
-import copy
 import logging
-import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -19,14 +17,12 @@ from overlens.models.runtime import normalise
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import compare
 from overlens.tasks.buildings.footprints import MIN_AREA_PX, find_pieces, finish
+from overlens.training.checkpoints import Checkpoints
 from overlens.training.crops import LABELLED
 from overlens.training.prepare import Example
 
 log = logging.getLogger(__name__)
 
-# With fewer held-out buildings, differences between checkpoints or thresholds are mostly noise.
-_ENOUGH_BUILDINGS = 300
-_ALL_LABELS_FROM = 0.6
 _REAL_GAIN = 0.01  # in F1; thresholds chosen on less do worse elsewhere
 _TRIALS = {
     "seed": (0.25, 0.35, 0.45, 0.55, 0.65),
@@ -35,33 +31,25 @@ _TRIALS = {
 }
 
 
-class Validation:
-    """With enough labels, keeps the checkpoint that scores best. With few, scores once and keeps the last."""
+class Validation(Checkpoints):
+    """The best checkpoint is the one with the highest footprint F1."""
 
     def __init__(self, examples: Sequence[Example], card: DenseCard) -> None:
+        super().__init__(sum(len(example.chip.objects) for example in examples), checks=(0.2, 0.4, 0.6, 0.8, 0.9))
         self._examples = examples
         self._card = card
         self._regions = [_labelled_region(example) for example in examples]
         self._predictions: list[Prediction] = []
-        self.enough = sum(len(example.chip.objects) for example in examples) >= _ENOUGH_BUILDINGS
-        self.checks: tuple[float, ...] = (0.2, 0.4, 0.6, 0.8, 0.9) if self.enough else (_ALL_LABELS_FROM,)
-        self.all_labels_from = math.inf if self.enough else _ALL_LABELS_FROM  # a share of the budget
-        self.weights: dict[str, Any] = {}
-        self.kept_at = 0.0  # the share of the budget at which the weights were kept
         self.counts: Counts | None = None
-        self.seconds = 0.0  # of the latest scoring
 
-    def __call__(self, network: nn.Module, spent: float) -> None:
-        if self._examples and (self.enough or self.counts is None):
-            started = time.monotonic()
-            predictions = [self._predict(network, example) for example in self._examples]
-            counts = self._score(predictions, self._card.thresholds)
-            self.seconds = time.monotonic() - started
-            log.info("Held-out F1 at %.0f%% of training: %.3f", 100 * spent, counts.f1)
-            if self.counts is not None and counts.f1 < self.counts.f1:
-                return
-            self.counts, self._predictions = counts, predictions
-        self.weights, self.kept_at = copy.deepcopy(network.state_dict()), min(1, spent)
+    def _keep_if_best(self, network: nn.Module, spent: float) -> bool:
+        predictions = [self._predict(network, example) for example in self._examples]
+        counts = self._score(predictions, self._card.thresholds)
+        log.info("Held-out F1 at %.0f%% of training: %.3f", 100 * spent, counts.f1)
+        if self.counts is not None and counts.f1 < self.counts.f1:
+            return False
+        self.counts, self._predictions = counts, predictions
+        return True
 
     def tuned_thresholds(self, deadline: float) -> Thresholds:
         """Improve each threshold in turn for the kept weights, while there is time."""

@@ -9,7 +9,6 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Floats, Ids, Shapes
-from overlens.imagery.grid import plan_shared_grid
 from overlens.labels.classed import ClassedScene
 from overlens.labels.names import GRADES
 from overlens.labels.store import ShapeStore
@@ -43,7 +42,7 @@ def assess(
     scenes: Sequence[ClassedScene], model: Classifier, survey: Survey, localiser: str | None, tile: int | None
 ) -> list[Outcome]:
     """Grade the labelled footprints and, given a `localiser`, also the ones that it finds."""
-    grounds = [Ground(scene.imagery, plan_shared_grid(scene.mosaics, model.card.scale)) for scene in scenes]
+    grounds = [Ground.planned(scene.imagery, model.card.scale) for scene in scenes]
     blocks = [
         block for ground, scene in zip(grounds, scenes, strict=True) for block in plan_blocks(ground, scene.store)
     ]

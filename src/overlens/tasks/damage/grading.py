@@ -87,8 +87,6 @@ def _grade(seen: Observation, model: Classifier) -> Grades:
 
     def files(strip: int, rows: Ids) -> list[str]:
         mosaic = strips[strip].mosaic
-        if len(mosaic.sources) == 1:
-            return [mosaic.sources[0].name]
         points = apply_affine(shapely.points(seen.centres[rows]), grid.transform)
         return mosaic.file_names_at(reproject(points, grid.crs, mosaic.crs))
 

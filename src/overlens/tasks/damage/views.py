@@ -12,7 +12,7 @@ import shapely
 from overlens.arrays import Floats, Ids, Mask, Pixels
 from overlens.engine.cells import Readers
 from overlens.imagery.alignment import MAX_SHIFT_M
-from overlens.imagery.grid import Grid, Window
+from overlens.imagery.grid import Grid, Scale, Window, plan_shared_grid
 from overlens.imagery.pairings import Pairing
 from overlens.imagery.reader import Image
 from overlens.labels.store import ShapeStore
@@ -49,11 +49,14 @@ class Ground:
     pairing: Pairing
     grid: Grid
 
+    @classmethod
+    def planned(cls, pairing: Pairing, scale: Scale) -> "Ground":
+        return cls(pairing, plan_shared_grid(pairing.mosaics, scale))
+
     @cached_property
     def index(self) -> Any:
-        mosaics = (strip.mosaic for strip in self.pairing.strips)
         return shapely.STRtree(
-            [shapely.multipolygons(self.grid.to_pixels(m.outlines, m.crs)).envelope for m in mosaics]
+            [shapely.multipolygons(self.grid.to_pixels(m.outlines, m.crs)).envelope for m in self.pairing.mosaics]
         )
 
 

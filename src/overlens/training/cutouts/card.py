@@ -15,7 +15,7 @@ from overlens.models.card import FORMAT, ClassifierCard, CutoutsCredit, Framing,
 from overlens.tasks.damage.views import BANDS
 from overlens.training.config import ClassifierConfig
 from overlens.training.networks import input_statistics
-from overlens.training.provenance import USUAL_GSD, credit, licence
+from overlens.training.provenance import FINEST_USEFUL_GSD, USUAL_GSD, credit, licence
 
 log = logging.getLogger(__name__)
 
@@ -90,5 +90,5 @@ def _pixel_sizes(task: str, datasets: Sequence[ClassedData], parent: ClassifierC
         return PixelSizes(finest=min(sizes) / 4, coarsest=max(sizes) * 4, assumed=typical)
     if parent and typical <= parent.gsd.coarsest * 1.5:
         return parent.gsd.model_copy(update={"assumed": typical})
-    finest = round(max(0.8 * typical, 0.3), 3)
+    finest = round(max(0.8 * typical, FINEST_USEFUL_GSD), 3)
     return PixelSizes(finest=finest, coarsest=round(1.5 * finest, 3), assumed=typical)

@@ -16,8 +16,8 @@ _SHALLOW_STAGES = 4
 class CutoutNetwork(nn.Module):
     """Maps (batch, bands, side, side) to logits. `head` is its last, linear layer.
 
-    The pretrained stem starts out looking at the three bands from `colours` on. With `masked`, the last band
-    is a footprint, and features are pooled under it as well as over the whole cut-out.
+    With `masked`, the bands are before, after and a footprint: the pretrained stem starts out looking at the
+    after-view, and features are pooled under the footprint as well as over the whole cut-out.
     """
 
     def __init__(
@@ -29,7 +29,6 @@ class CutoutNetwork(nn.Module):
         strides: Sequence[int],
         shallow: int,
         hidden: int,
-        colours: int,
         masked: bool,
         pretrained: bool,
     ) -> None:
@@ -39,7 +38,7 @@ class CutoutNetwork(nn.Module):
         self.shallow = _shallow_network(bands, shallow) if shallow else None
         widths = []
         if self.deep:
-            _widen_stem(self.deep, bands, colours)
+            _widen_stem(self.deep, bands, colours=3 if masked else 0)
             widths += self.deep.feature_info.channels()
         if self.shallow:
             widths.append(shallow * _SHALLOW_STAGES)
@@ -79,7 +78,7 @@ def build_classifier(design: dict[str, Any], bands: Sequence[str], classes: int,
         raise ModelError("The network has neither an `encoder` nor a `shallow` part. Set one under [network].")
     masked = bands[-1] == "footprint"
     with explained("classifier", design["encoder"]):
-        return CutoutNetwork(len(bands), classes, **design, colours=3 * masked, masked=masked, pretrained=pretrained)
+        return CutoutNetwork(len(bands), classes, **design, masked=masked, pretrained=pretrained)
 
 
 def _shallow_network(bands: int, width: int) -> nn.Module:

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from overlens.arrays import Ids, Pixels
-from overlens.imagery.grid import plan_shared_grid
 from overlens.labels.classed import ClassedScene
 from overlens.models.card import ClassifierCard
 from overlens.progress import Progress
@@ -76,7 +75,7 @@ def _site_cuts(scenes: Sequence[ClassedScene], card: ClassifierCard, workers: in
 
 
 def _damage_cuts(scenes: Sequence[ClassedScene], card: ClassifierCard, workers: int, progress: Progress) -> Cuts:
-    grounds = {Ground(scene.imagery, plan_shared_grid(scene.mosaics, card.scale)): scene for scene in scenes}
+    grounds = {Ground.planned(scene.imagery, card.scale): scene for scene in scenes}
     blocks = [block for ground, scene in grounds.items() for block in plan_blocks(ground, scene.store)]
 
     def use(seen: Observation) -> tuple[ClassedScene, Ids, list[Pixels]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from overlens.arrays import Floats, Ids, Pixels, four_bands_at_a_time
 from overlens.training.colour import vary_colours
+from overlens.training.crops import random_rotation
 
 ROOM = 1.3  # a stored cut-out is this much wider than what the network sees, to turn and shift it in
 
@@ -128,6 +129,4 @@ def _made_up_before(sample: Sample, pixels: Pixels, donor: Sample) -> Pixels:
 
 
 def _turn(rng: np.random.Generator) -> Floats:
-    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.asarray(np.array([[cos, -sin], [sin, cos]]) * np.exp(rng.normal(0, 0.09)) * (rng.choice((-1, 1)), 1))
+    return np.asarray(random_rotation(rng) * np.exp(rng.normal(0, 0.09)) * (rng.choice((-1, 1)), 1))

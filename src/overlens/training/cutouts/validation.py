@@ -1,9 +1,7 @@
 """Score a classifier on held-out cut-outs, keep its best weights, and calibrate them."""
 
-import copy
 import logging
 import math
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,15 +12,13 @@ from torch.nn import functional
 
 from overlens.models.runtime import choose_classes
 from overlens.scoring.confusion import calibration_error, confusion, macro_f1, summarise
+from overlens.training.checkpoints import Checkpoints
 from overlens.training.cutouts.samples import Batcher, Sample
-from overlens.training.prepare import shuffled
+from overlens.training.split import held_out_places
 
 log = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.12
-_MIN_PLACES = 4
-_ENOUGH = 300  # with fewer, differences between checkpoints are mostly noise
-_ALL_LABELS_FROM = 0.6
 _BATCH = 64
 _TEMPERATURES = np.geomspace(0.5, 4, 43)
 _DOUBT = 5  # how much evidence, in log likelihood, it takes to move the temperature by a factor of e
@@ -32,8 +28,7 @@ _REAL_GAIN = 0.01  # in macro F1
 
 def hold_out(samples: Sequence[Sample], most: float) -> tuple[list[Sample], list[Sample]]:
     """Return samples to train on and at most `most` to score, from places that are chosen by their names."""
-    places = sorted({sample.place for sample in samples}, key=shuffled)
-    held = set(places[: max(1, round(_HELD_OUT_SHARE * len(places)))]) if len(places) >= _MIN_PLACES else set()
+    held = set(held_out_places((sample.place for sample in samples), _HELD_OUT_SHARE))
     # A class must not be lost to training because one place has all of it.
     trained = {sample.label for sample in samples if sample.place not in held}
     held -= {sample.place for sample in samples if sample.label not in trained}
@@ -41,34 +36,26 @@ def hold_out(samples: Sequence[Sample], most: float) -> tuple[list[Sample], list
     return [sample for sample in samples if sample.place not in held], scored[:: math.ceil(len(scored) / most) or 1]
 
 
-class Validation:
-    """With enough labels, keeps the checkpoint with the least loss. With few, scores once and keeps the last."""
+class Validation(Checkpoints):
+    """The best checkpoint is the one with the least loss, once it is calibrated."""
 
     def __init__(self, samples: Sequence[Sample], batcher: Batcher) -> None:
+        super().__init__(len(samples), checks=(0.4, 0.6, 0.8))
         self._samples, self._batcher = samples, batcher
         self._truth = torch.tensor([sample.label for sample in samples], dtype=torch.long)
         self._logits: Tensor | None = None
         self._loss = math.inf
-        self.enough = len(samples) >= _ENOUGH
-        self.checks: tuple[float, ...] = (0.4, 0.6, 0.8) if self.enough else (_ALL_LABELS_FROM,)
-        self.all_labels_from = math.inf if self.enough else _ALL_LABELS_FROM  # a share of the budget
-        self.weights: dict[str, Any] = {}
-        self.kept_at = 0.0
-        self.seconds = 0.0  # of the latest scoring
         self.temperature = 1.0
 
-    def __call__(self, network: nn.Module, spent: float) -> None:
-        if self._samples and (self.enough or self._logits is None):
-            started = time.monotonic()
-            logits = self._predict(network)
-            self.seconds = time.monotonic() - started
-            losses = [functional.cross_entropy(logits / t, self._truth).item() for t in _TEMPERATURES]
-            best = np.argmin(np.array(losses) * len(logits) + _DOUBT * np.log(_TEMPERATURES) ** 2)
-            log.info("Held-out loss at %.0f%% of training: %.3f", 100 * spent, losses[best])
-            if losses[best] > self._loss:
-                return
-            self._loss, self._logits, self.temperature = losses[best], logits, float(_TEMPERATURES[best])
-        self.weights, self.kept_at = copy.deepcopy(network.state_dict()), min(1, spent)
+    def _keep_if_best(self, network: nn.Module, spent: float) -> bool:
+        logits = self._predict(network)
+        losses = [functional.cross_entropy(logits / t, self._truth).item() for t in _TEMPERATURES]
+        best = np.argmin(np.array(losses) * len(logits) + _DOUBT * np.log(_TEMPERATURES) ** 2)
+        log.info("Held-out loss at %.0f%% of training: %.3f", 100 * spent, losses[best])
+        if losses[best] > self._loss:
+            return False
+        self._loss, self._logits, self.temperature = losses[best], logits, float(_TEMPERATURES[best])
+        return True
 
     def class_weights(self, counts: Sequence[int]) -> tuple[float, ...]:
         """Return weights that favour rare classes, if that clearly raises macro F1."""

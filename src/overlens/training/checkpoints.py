@@ -1,0 +1,40 @@
+"""Decide, for any task, when a network is scored on held-out labels and which of its weights are kept."""
+
+import copy
+import math
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+from torch import nn
+
+# With fewer held-out labels, differences between checkpoints or thresholds are mostly noise.
+_ENOUGH_LABELS = 300
+_ALL_LABELS_FROM = 0.6
+
+
+class Checkpoints(ABC):
+    """With enough labels, keeps the checkpoint that scores best. With few, scores once and keeps the last."""
+
+    def __init__(self, labels: int, checks: tuple[float, ...]) -> None:
+        """`checks` are the shares of the budget at which to score, if there are enough held-out `labels`."""
+        self.enough = labels >= _ENOUGH_LABELS
+        self.checks = checks if self.enough else (_ALL_LABELS_FROM,)
+        self.all_labels_from = math.inf if self.enough else _ALL_LABELS_FROM  # a share of the budget
+        self.weights: dict[str, Any] = {}
+        self.kept_at = 0.0  # the share of the budget at which the weights were kept
+        self.seconds = 0.0  # of the latest scoring
+        self._due = labels > 0
+
+    def __call__(self, network: nn.Module, spent: float) -> None:
+        if self._due:
+            started = time.monotonic()
+            best = self._keep_if_best(network, spent)
+            self.seconds, self._due = time.monotonic() - started, self.enough
+            if not best:
+                return
+        self.weights, self.kept_at = copy.deepcopy(network.state_dict()), min(1, spent)
+
+    @abstractmethod
+    def _keep_if_best(self, network: nn.Module, spent: float) -> bool:
+        """Score the network. If no earlier one did better, keep its results and return True."""
