@@ -1,0 +1,1 @@
+"""Data sets of objects, in the formats that detectors are trained from."""
