@@ -11,7 +11,7 @@ from overlens.arrays import Shapes
 from overlens.errors import LabelError
 from overlens.imagery.ground import reproject, reproject_extent
 from overlens.imagery.mosaic import Mosaic, open_mosaics
-from overlens.labels.coverage import is_labelled_chip_set, labelled_neighbourhoods
+from overlens.labels.coverage import NEIGHBOURHOODS, is_labelled_chip_set, labelled_neighbourhoods
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.labels.vectors import Vectors, read_vectors
 
@@ -72,11 +72,7 @@ def read_beside(
         )
         for mosaic, shapes, declared_empty in paired
     ]
-    coverage = (
-        "whole images"
-        if all(scene.region is None for scene in scenes)
-        else "the neighbourhoods of the labels (--complete takes whole images, --aoi an area you draw)"
-    )
+    coverage = "whole images" if all(scene.region is None for scene in scenes) else NEIGHBOURHOODS
     if shared and len(files) > 1:
         names = ", ".join(str(vectors.path) for vectors in files[:3]) + (" and others" if len(files) > 3 else "")
         notes.append(f"The polygons of {len(files)} files are taken for buildings: {names}.")

@@ -51,17 +51,25 @@ def read_coco(truth: Path, results: Path, *, masks: bool) -> tuple[CocoSet, Coco
         return dataset, CocoObjects(*places, boxes, areas, scores, np.zeros(len(found), dtype=bool), encoded)
 
 
+def category_names(document: Any) -> dict[Any, str]:
+    return {category["id"]: str(category.get("name", category["id"])) for category in document["categories"]}
+
+
+def is_crowd(label: Any) -> bool:
+    return bool(int(label.get("iscrowd") or 0))
+
+
 def _read_dataset(path: Path, masks: bool) -> CocoSet:
     with json_of(path, "a COCO data set") as document:
         by_id = {image["id"]: image for image in document["images"]}
-        names = {category["id"]: str(category.get("name", category["id"])) for category in document["categories"]}
+        names = category_names(document)
         images, classes = ({key: i for i, key in enumerate(sorted(ids))} for ids in (by_id, names))
         labels = [a for a in document["annotations"] if a["image_id"] in images and a["category_id"] in classes]
         boxes = finite([label["bbox"] for label in labels], 4, "bbox")
         areas = finite(
             [label.get("area", box[2] * box[3]) for label, box in zip(labels, boxes, strict=True)], 1, "area"
         )
-        crowds = np.array([bool(int(label.get("iscrowd") or 0)) for label in labels], dtype=bool)
+        crowds = np.array(list(map(is_crowd, labels)), dtype=bool)
         encoded = [_encoded(label["segmentation"], by_id[label["image_id"]]) for label in labels] if masks else None
         objects = CocoObjects(
             *_positions(labels, images, classes), boxes, areas[:, 0], np.ones(len(labels)), crowds, encoded

@@ -11,8 +11,12 @@ from overlens.arrays import Shapes
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
 
+NEIGHBOURHOODS = "the neighbourhoods of the labels (--complete takes whole images, --aoi an area you draw)"
+
 _GAP_M = 120  # gaps between labelled buildings up to this wide count as looked at
 _RIM_M = 8
+_GAP_OBJECTS = 12  # the same two for objects, in multiples of their size
+_RIM_OBJECTS = 1
 _WHOLE_SCENE_SHARE = 0.8
 _CHIP_PX = 1024
 _LABELLED_CHIP_SHARE = 0.6
@@ -39,9 +43,21 @@ def labelled_neighbourhoods(mosaic: Mosaic, buildings: Shapes) -> Any:
         return shapely.Polygon()
     # With no scale to go by, take the typical building for 10 m across.
     unit = mosaic.unit_metres or (10 / math.sqrt(np.median(shapely.area(buildings))),) * 2
-    to_metres = Affine.scale(*unit)
-    hulls = shapely.convex_hull(apply_affine(buildings, to_metres))
-    grown = shapely.union_all(shapely.buffer(hulls, _GAP_M / 2, quad_segs=3))
-    region = apply_affine(grown.buffer(_RIM_M - _GAP_M / 2, quad_segs=3), ~to_metres)
+    return _neighbourhoods(mosaic, buildings, Affine.scale(*unit), _GAP_M, _RIM_M)
+
+
+def object_neighbourhoods(mosaic: Mosaic, boxes: Shapes) -> Any:
+    """The same for objects of any size, from cars to turbines."""
+    to_metres = Affine.scale(*(mosaic.unit_metres or (1, 1)))
+    if not len(areas := shapely.area(boxes)) or not areas.any():
+        return shapely.Polygon()
+    size = math.sqrt(np.median(areas[areas > 0]) * to_metres.determinant)
+    return _neighbourhoods(mosaic, boxes, to_metres, _GAP_OBJECTS * size, _RIM_OBJECTS * size)
+
+
+def _neighbourhoods(mosaic: Mosaic, labels: Shapes, to_metres: Affine, gap: float, rim: float) -> Any:
+    hulls = shapely.convex_hull(apply_affine(labels, to_metres))
+    grown = shapely.union_all(shapely.buffer(hulls, gap / 2, quad_segs=3))
+    region = apply_affine(grown.buffer(rim - gap / 2, quad_segs=3), ~to_metres)
     imaged = shapely.union_all(mosaic.outlines)
     return None if (region & imaged).area >= _WHOLE_SCENE_SHARE * imaged.area else region

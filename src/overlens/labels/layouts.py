@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
 from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.aoi import areas_of_interest
 from overlens.labels.beside import read_beside
+from overlens.labels.boxes.dataset import BoxData
+from overlens.labels.boxes.vector_files import VECTOR_SUFFIXES, label_files
 from overlens.labels.dataset import Dataset
 from overlens.labels.spacenet import read_spacenet
-from overlens.labels.vectors import VECTOR_SUFFIXES
 from overlens.labels.xbd import read_xbd, xbd_labels
 
 Beside: TypeAlias = tuple[Path, list[Path], list[Path]]  # a name, rasters and vector files
+_Data = TypeVar("_Data", Dataset, BoxData)
 
 _LAYOUTS = "Give rasters with a vector file of polygons, or another layout that docs/training.md lists."
 
@@ -41,16 +43,11 @@ def open_datasets(
     datasets += [
         read_beside(*group, bands=bands, gsd=gsd, layer=layer, complete=whole) for group in group_inputs(others, aoi)
     ]
-    return datasets if aoi is None else _inside(datasets, aoi)
+    return datasets if aoi is None else inside_aoi(datasets, aoi)
 
 
 def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> list[Beside]:
     """Sort files and folders into groups of rasters with the vector files that label them."""
-    passed_over = None if not_labels is None else Path(not_labels).resolve()
-
-    def labels_in(folder: Path) -> list[Path]:
-        return [path for path in label_files(folder) if path.resolve() != passed_over]
-
     groups: list[Beside] = []
     loose_rasters: list[Path] = []
     loose_vectors: list[Path] = []
@@ -60,7 +57,7 @@ def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> li
         if not path.is_dir():
             (loose_vectors if path.suffix.lower() in (*VECTOR_SUFFIXES, ".zip") else loose_rasters).append(path)
             continue
-        rasters, vectors = _imagery_in(path), labels_in(path)
+        rasters, vectors = _imagery_in(path), label_files(path, not_labels)
         if not rasters and not vectors:
             raise LabelError(f"{path} holds neither imagery nor labels. {_LAYOUTS}")
         if rasters and vectors:
@@ -72,7 +69,9 @@ def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> li
     if loose_rasters or loose_vectors:
         first = (loose_rasters or loose_vectors)[0]
         rasters = loose_rasters or _imagery_in(first.parent)
-        vectors = loose_vectors or [path for path in labels_in(first.parent) if path.parent == first.parent]
+        vectors = loose_vectors or [
+            path for path in label_files(first.parent, not_labels) if path.parent == first.parent
+        ]
         if not rasters or not vectors:
             raise LabelError(f"{first} has no {'labels' if rasters else 'imagery'} beside it. {_LAYOUTS}")
         groups.append((first, rasters, vectors))
@@ -81,15 +80,6 @@ def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> li
 
 def holds_labels(folder: Path) -> bool:
     return bool(xbd_labels(folder) or label_files(folder))
-
-
-def label_files(folder: Path) -> list[Path]:
-    """List a folder's vector files, passing over JSON that is only the imagery's metadata."""
-    return [
-        path
-        for path in files_under(folder, VECTOR_SUFFIXES)
-        if path.suffix.lower() != ".json" or b'"FeatureCollection"' in path.read_bytes()
-    ]
 
 
 def _imagery_in(folder: Path) -> list[Path]:
@@ -109,7 +99,8 @@ def _places(folder: Path, rasters: list[Path], vectors: list[Path]) -> list[Besi
     return [(p, [r for r in rasters if top(r) == p], [v for v in vectors if top(v) == p]) for p in places]
 
 
-def _inside(datasets: list[Dataset], aoi: PathLike) -> list[Dataset]:
+def inside_aoi(datasets: list[_Data], aoi: PathLike) -> list[_Data]:
+    """Make an area of interest the labelled ground."""
     areas = iter(areas_of_interest(aoi, [scene.mosaic for dataset in datasets for scene in dataset.scenes]))
     return [
         replace(dataset, scenes=[replace(s, region=next(areas)) for s in dataset.scenes], coverage=f"inside {aoi}")

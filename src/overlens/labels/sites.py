@@ -1,7 +1,6 @@
 """Data sets of sites with a class each: FMoW, class folders, or rasters beside polygons with a class column."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,15 +18,16 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import Pairing
 from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
 from overlens.imagery.strips import Strip, open_strips
+from overlens.labels.boxes.spelling import class_key as class_key
+from overlens.labels.boxes.vector_files import label_files
 from overlens.labels.classed import ClassedData, ClassedScene
-from overlens.labels.layouts import group_inputs, label_files
+from overlens.labels.layouts import group_inputs
 from overlens.labels.store import ShapeStore
-from overlens.labels.tables import Table, read_table
+from overlens.labels.tables import CLASS_COLUMNS, Table, read_table, rows_by_mosaic
 
 FALSE_DETECTION = "false-detection"
 CLASS_FOLDERS = "class folders"
 
-_USUAL_COLUMNS = ("class", "category", "label")
 _FMOW_PRODUCTS = ("ms", "rgb", "msrgb")  # best first
 _SPLITS = ("train", "training", "val", "valid", "validation", "test")
 _NO_EMPTY_GROUND = "--complete adds empty ground only to rasters beside vectors."
@@ -124,18 +124,13 @@ def _only_labels(path: Path) -> bool:
 
 
 def _read_beside(name: Path, mosaics: list[Mosaic], tables: list[Table], column: str | None) -> ClassedData:
-    stems = {Path(source.path).stem for mosaic in mosaics for source in mosaic.sources}
-    own = defaultdict(list)
     classes = {}
     for table in (table for table in tables if len(table.store)):
-        if (values := table.column(column, _USUAL_COLUMNS)) is None:
+        if (values := table.column(column, CLASS_COLUMNS)) is None:
             raise LabelError(f"{table.path} has no `class` column. Name the column of classes with --class-column.")
         classes[table] = values
-        own[table.path.stem if table.path.stem in stems else None].append(table)
     scenes = []
-    for mosaic in mosaics:
-        named = [table for source in mosaic.sources for table in own.get(Path(source.path).stem, ())]
-        found = [(t, t.rows_on([mosaic], alone=t in named or len(mosaics) == 1)) for t in named + own[None]]
+    for mosaic, found in zip(mosaics, rows_by_mosaic(mosaics, list(classes)), strict=True):
         if labels := [classes[table][row] for table, rows in found for row in rows]:
             shapes = np.concatenate([reproject(t.store.repaired(rows), t.store.crs, mosaic.crs) for t, rows in found])
             sites = [f"{table.path} {row}" for table, rows in found for row in rows]
@@ -163,11 +158,6 @@ def _with_empty_ground(scene: ClassedScene) -> ClassedScene:
     return _scene(
         mosaic, np.concatenate([shapes, empty]), scene.labels + [FALSE_DETECTION] * len(free), scene.place, sites
     )
-
-
-def class_key(name: str) -> str:
-    """Names that differ only in case, spaces, hyphens or underscores are one class."""
-    return re.sub(r"[\s_-]+", "-", name.casefold())
 
 
 def _spelt_alike(datasets: list[ClassedData]) -> list[ClassedData]:

@@ -4,7 +4,7 @@ import json
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -17,12 +17,14 @@ import pyarrow.compute
 import pyogrio
 import shapely
 
-from overlens.arrays import Ids
+from overlens.arrays import Floats, Ids
 from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs
 from overlens.imagery.mosaic import Mosaic
 from overlens.labels.store import ShapeStore
 from overlens.labels.vectors import credible_crs, only_polygon_layer, polygon_layers, read_geoparquet, reading
+
+CLASS_COLUMNS = ("class", "category", "label")
 
 _OSM_IDS = {"osm_id", "osm_way_id", "osm_type", "full_id", "@id", "other_tags"}
 _OSM_TAGS = {"highway", "landuse", "amenity", "natural", "leisure", "building:levels"}
@@ -88,31 +90,59 @@ class Table:
         return rows
 
 
-def read_table(path: Path, layer: str | None = None, *, buildings: bool = False, option: str = "--layer") -> Table:
-    """Read a layer, leaving out points and lines. With `buildings`, an OpenStreetMap export gives only those."""
+class _AsWritten(ShapeStore):
+    """Gives points, and polygons with no area, a place too."""
+
+    @cached_property
+    def bounds(self) -> Floats:
+        return np.concatenate([np.empty((0, 4)), *(shapely.bounds(self.as_given(rows)) for rows in self.batches())])
+
+
+def rows_by_mosaic(mosaics: Sequence[Mosaic], tables: Sequence[Table]) -> Iterator[list[tuple[Table, Ids]]]:
+    """Yield the tables that label each mosaic, with their rows on it. One named after an image labels only that."""
+    stems = {Path(source.path).stem for mosaic in mosaics for source in mosaic.sources}
+    own = defaultdict(list)
+    for table in tables:
+        own[table.path.stem if table.path.stem in stems else None].append(table)
+    for mosaic in mosaics:
+        named = [table for source in mosaic.sources for table in own.get(Path(source.path).stem, ())]
+        yield [(t, t.rows_on([mosaic], alone=t in named or len(mosaics) == 1)) for t in named + own[None]]
+
+
+def read_table(
+    path: Path, layer: str | None = None, *, buildings: bool = False, points: bool = False, option: str = "--layer"
+) -> Table:
+    """Read a layer without its lines and, unless asked for, its points.
+
+    With `buildings`, an OpenStreetMap export gives only those.
+    """
+    make_store = _AsWritten if points else ShapeStore
     with reading(path):
         if "parquet" in path.suffix.lower():
             table, geometry, crs = read_geoparquet(path)
             columns, wkb = table.drop_columns(geometry), table[geometry]
         else:
-            layer = layer or (_building_layer(path) if buildings else None) or only_polygon_layer(path, option)
+            layer = layer or (_building_layer(path) if buildings else None)
+            layer = layer or only_polygon_layer(path, option, points=points)
             columns, wkb, crs = _read_ogr(path, layer, buildings)
         columns = _writable(columns)
-        store = ShapeStore(_plain(wkb.combine_chunks()).cast("large_binary"), crs)
+        store = make_store(_plain(wkb.combine_chunks()).cast("large_binary"), crs)
         kinds = np.concatenate([[], *(shapely.get_dimensions(store.as_given(rows)) for rows in store.batches())])
-    wanted = (kinds != 0) & (kinds != 1)
-    notes = [] if wanted.all() else [f"{(~wanted).sum():,} point(s) and line(s) of {path} are left out."]
+    wanted = (points | (kinds != 0)) & (kinds != 1)
+    unwanted = "line(s)" if points else "point(s) and line(s)"
+    notes = [] if wanted.all() else [f"{(~wanted).sum():,} {unwanted} of {path} are left out."]
     if buildings and (tagged := _tagged_as_buildings(columns)) is not None:
         if others := int((wanted & ~tagged).sum()):
             notes.append(f"{others:,} OpenStreetMap area(s) of {path} have no `building` tag and are left out.")
         wanted &= tagged
-    if len(store) and not (kinds[wanted] == 2).any():
+    if len(store) and not (kinds[wanted] >= 0).any():
         kind = "building outlines" if buildings else "polygons"
-        raise LabelError(f"{path} has {len(store)} feature(s) but no {kind}. Give areas, not points or lines.")
+        advice = "areas or points, not lines" if points else "areas, not points or lines"
+        raise LabelError(f"{path} has {len(store)} feature(s) but no {kind}. Give {advice}.")
     if not wanted.all():
-        store, columns = ShapeStore(store.wkb.filter(wanted), crs), columns.filter(wanted)
+        store, columns = make_store(store.wkb.filter(wanted), crs), columns.filter(wanted)
     if len(store) and not credible_crs(crs, store.total_bounds):
-        store = ShapeStore(store.wkb, None)
+        store = make_store(store.wkb, None)
     return Table(path, store, columns, notes)
 
 

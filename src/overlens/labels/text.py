@@ -17,12 +17,16 @@ class Line(NamedTuple):
     fields: list[str]
 
 
-def read_lines(path: Path) -> list[Line]:
-    """Split each line that is not blank at white space."""
+def read_text(path: Path) -> str:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise LabelError(f"{path} cannot be read: {error}. Give a text file in UTF-8.") from error
+
+
+def read_lines(path: Path) -> list[Line]:
+    """Split each line that is not blank at white space."""
+    lines = read_text(path).splitlines()
     return [Line(number, fields) for number, line in enumerate(lines, 1) if (fields := line.split())]
 
 

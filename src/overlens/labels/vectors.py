@@ -18,8 +18,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from overlens.arrays import Ids, Shapes
 from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs, reproject_extent
-
-VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".geoparquet", ".kml", ".gml"))
+from overlens.labels.boxes.vector_files import VECTOR_SUFFIXES as VECTOR_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -108,15 +107,17 @@ def _read_ogr(path: Path, layer: str | None, choose_with: str) -> tuple[Any, str
     return wkb, meta["crs"], fields[0] if fields else None
 
 
-def polygon_layers(path: Path) -> list[str]:
-    """List the layers that can hold polygons. GeoJSON has one, and listing it would parse the whole file."""
+def polygon_layers(path: Path, *, points: bool = False) -> list[str]:
+    """List the layers that can hold polygons, or points too. GeoJSON has one, and listing it would parse it all."""
+    wanted = ("Polygon", "Surface", "Unknown", *(["Point"] if points else []))
     layers = () if path.suffix.lower() in (".geojson", ".json") else pyogrio.list_layers(path)
-    return [name for name, kind in layers if kind and ("Polygon" in kind or "Surface" in kind or kind == "Unknown")]
+    return [name for name, kind in layers if kind and any(word in kind for word in wanted)]
 
 
-def only_polygon_layer(path: Path, choose_with: str) -> str | None:
-    if len(names := polygon_layers(path)) > 1:
-        raise LabelError(f"{path} has several layers of polygons: {', '.join(names)}. Choose one with {choose_with}.")
+def only_polygon_layer(path: Path, choose_with: str, *, points: bool = False) -> str | None:
+    if len(names := polygon_layers(path, points=points)) > 1:
+        kind = "labels" if points else "polygons"
+        raise LabelError(f"{path} has several layers of {kind}: {', '.join(names)}. Choose one with {choose_with}.")
     return names[0] if names else None
 
 

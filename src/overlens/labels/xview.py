@@ -16,6 +16,7 @@ class XviewBoxes(NamedTuple):
     classes: Ids
     bounds: Floats
     scores: Floats
+    names: dict[int, str]  # of classes that the file itself names, as those that we write do
 
 
 def read_xview_truth(path: Path) -> XviewBoxes:
@@ -23,7 +24,8 @@ def read_xview_truth(path: Path) -> XviewBoxes:
         rows = [feature["properties"] for feature in (document if isinstance(document, list) else document["features"])]
         bounds = finite([row["bounds_imcoords"].split(",") for row in rows], 4, "box")
         classes = finite([row["type_id"] for row in rows], 1, "type_id")[:, 0].astype(int)
-        return XviewBoxes([str(row["image_id"]) for row in rows], classes, bounds, np.ones(len(rows)))
+        names = {int(row["type_id"]): str(row["type_name"]) for row in rows if "type_name" in row}
+        return XviewBoxes([str(row["image_id"]) for row in rows], classes, bounds, np.ones(len(rows)), names)
 
 
 def read_xview_detections(folder: Path) -> XviewBoxes:
@@ -43,4 +45,4 @@ def read_xview_detections(folder: Path) -> XviewBoxes:
         images += [path.stem] * kept.sum()
         tables.append(table[kept])
     table = np.concatenate(tables)
-    return XviewBoxes(images, table[:, 4].astype(int), table[:, :4], table[:, 5])
+    return XviewBoxes(images, table[:, 4].astype(int), table[:, :4], table[:, 5], {})

@@ -21,6 +21,7 @@ class BoxScene:
     origins: list[str]  # where each label is written, such as `labels/a.txt, line 3`
     place: str  # shared by all views of the same ground, which validation keeps together
     region: Any = None  # where the labels are complete; None for everywhere
+    split: str = ""  # train, val or test, where the data set says
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,104 @@
+"""COCO: a JSON file that lists images, categories and annotations."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
+from overlens.labels.boxes.sheets import Sheet, Sheets, bounds_of, corners_of, outline_of
+from overlens.labels.coco import category_names, is_crowd
+from overlens.labels.text import finite, json_of
+
+
+def read(listing: Listing) -> Sheets | None:
+    if not (files := [file for file in listing.ending(".json") if _is_coco(head(file, -1))]):
+        return None
+    sheets: list[Sheet] = []
+    classes: list[str] = []
+    missing: list[str] = []
+    labelled_by: dict[Path, Path] = {}
+    for file in files:
+        with json_of(file, "a COCO data set") as document:
+            names = {str(key): name for key, name in sorted(category_names(document).items())}
+            labels = document["annotations"]
+            boxes = finite([label["bbox"] for label in labels], 4, "bbox")
+            corners = corners_of(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
+            rows_of = defaultdict(list)
+            for row, label in enumerate(labels):
+                if str(label["category_id"]) not in names:
+                    raise ValueError(f"annotation {row + 1} has the category_id {label['category_id']}, which it lacks")
+                rows_of[str(label["image_id"])].append(row)
+            if len({str(entry["id"]) for entry in document["images"]}) < len(document["images"]):
+                raise ValueError("two of its images have the same id")
+            for entry in document["images"]:
+                rows = rows_of.pop(str(entry["id"]), [])
+                if not (image := listing.named(entry["file_name"], file)):
+                    missing.append(entry["file_name"])
+                    continue
+                if labelled_by.get(image) == file:
+                    raise ValueError(f"it lists {image.name} twice")
+                claim(labelled_by, image, file)
+                own = [labels[row] for row in rows]
+                sheets.append(
+                    Sheet(
+                        image,
+                        listing.split(image, file),
+                        corners[rows],
+                        [names[str(label["category_id"])] for label in own],
+                        [f"{file}, annotation {labels[row].get('id', row + 1)}" for row in rows],
+                        np.array(list(map(is_crowd, own)), dtype=bool),
+                        np.array([_outline(label.get("segmentation")) for label in own], dtype=object),
+                        (int(entry.get("width") or 0), int(entry.get("height") or 0)),
+                    )
+                )
+            missing += [f"image_id {key}" for key in rows_of]
+            classes += names.values()
+    notes = missing_images(listing, missing, len(sheets)) + unlabelled_images(listing, len(sheets))
+    return Sheets(sheets, classes, False, notes)
+
+
+def write(folder: Path, data: Sheets) -> None:
+    ids = {name: i for i, name in enumerate(data.classes, 1)}
+    images: list[dict[str, Any]] = []
+    labels: list[dict[str, Any]] = []
+    for number, sheet in enumerate(data.sheets, 1):
+        images.append({"id": number, "file_name": sheet.image.name, "width": sheet.size[0], "height": sheet.size[1]})
+        for i, box in enumerate(coco_boxes(sheet.corners)):
+            outline = None if sheet.outlines is None else sheet.outlines[i]
+            shape = shapely.polygons(sheet.corners[i]) if data.oriented and outline is None else outline
+            rings = [] if shape is None else [shapely.get_coordinates(shape.exterior)[:-1].round(2).ravel().tolist()]
+            labels.append(
+                {
+                    "id": len(labels) + 1,
+                    "image_id": number,
+                    "category_id": ids[sheet.classes[i]],
+                    "bbox": box,
+                    "area": round(box[2] * box[3] if shape is None else shape.area, 2),
+                    "iscrowd": int(sheet.ignored[i]),
+                    "segmentation": rings,
+                }
+            )
+    categories = [{"id": i, "name": name} for name, i in ids.items()]
+    document = {"info": {}, "images": images, "categories": categories, "annotations": labels}
+    (folder / "annotations.json").write_text(json.dumps(document), encoding="utf-8")
+
+
+def coco_boxes(corners: Any) -> list[list[float]]:
+    """Return x, y, width and height."""
+    low, high = np.hsplit(bounds_of(corners), 2)
+    return list(np.hstack([low, high - low]).round(3).tolist())
+
+
+def _is_coco(text: bytes) -> bool:
+    return b'"images"' in text and b'"annotations"' in text and b'"FeatureCollection"' not in text
+
+
+def _outline(segmentation: Any) -> Any:
+    """A run-length mask gives none."""
+    if not segmentation or not isinstance(segmentation, list):
+        return None
+    return outline_of(segmentation if isinstance(segmentation[0], list) else [segmentation])

@@ -1,0 +1,85 @@
+"""xView: one GeoJSON whose properties give each box's image, class number and pixels."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
+from overlens.labels.boxes.sheets import Sheet, Sheets, bounds_of, corners_of
+from overlens.labels.boxes.spelling import class_key
+from overlens.labels.boxes.xview_classes import JUNK, NAMES, OTHER_SPELLINGS
+from overlens.labels.xview import read_xview_truth
+
+_IDS = {class_key(name): i for i, own in NAMES.items() for name in (own, str(i))}
+_IDS |= {class_key(name): i for name, i in OTHER_SPELLINGS.items()}
+
+
+def read(listing: Listing) -> Sheets | None:
+    if not (files := [file for file in listing.ending(".geojson", ".json") if b"bounds_imcoords" in head(file)]):
+        return None
+    sheets: list[Sheet] = []
+    classes: list[str] = []
+    labelled_by: dict[Path, Path] = {}
+    missing, junk = [], 0
+    for file in files:
+        truth = read_xview_truth(file)
+        ids, corners = truth.classes.tolist(), corners_of(truth.bounds)
+        known = truth.names or NAMES
+        names = {i: known.get(i, str(i)) for i in sorted({*known, *ids}.difference(JUNK))}
+        rows_of = defaultdict(list)
+        for row, name in enumerate(truth.images):
+            rows_of[name].append(row)
+        for name, all_rows in rows_of.items():
+            if not (image := listing.named(name, file)):
+                missing.append(name)
+                continue
+            claim(labelled_by, image, file)
+            rows = [row for row in all_rows if ids[row] in names]
+            junk += len(all_rows) - len(rows)
+            labels, origins = [names[ids[row]] for row in rows], [f"{file}, feature {row + 1}" for row in rows]
+            ignored = np.zeros(len(rows), dtype=bool)
+            sheets.append(Sheet(image, listing.split(image, file), corners[rows], labels, origins, ignored))
+        classes += names.values()
+    notes = missing_images(listing, missing, len(sheets))
+    if junk:
+        notes.append(f"{junk:,} label(s) with the ids 75, 82 or 87, which are no class, are left out.")
+    # xView's val_images come without labels, so only images among labelled ones are known to be empty.
+    splits = {file.parent / "images": listing.split(file, file) for file in files}
+    splits |= {sheet.image.parent: sheet.split for sheet in sheets}
+    empty = [image for image in listing.images if image.parent in splits and image not in labelled_by]
+    if empty and listing.path.is_dir():
+        sheets += [Sheet(image, splits[image.parent]) for image in empty]
+        notes.append(f"{len(empty):,} image(s) have no label, and count as empty.")
+    return Sheets(sheets, classes, False, notes + unlabelled_images(listing, len(sheets)))
+
+
+def write(folder: Path, data: Sheets) -> None:
+    ids = xview_ids(data.classes)
+    free = (i for i in count(1) if i not in NAMES and i not in JUNK)
+    numbers = {name: ids.get(name) or next(free) for name in data.classes}
+    features = [
+        {
+            "type": "Feature",
+            "properties": {
+                "image_id": sheet.image.name,
+                "type_id": numbers[name],
+                "type_name": name,
+                "bounds_imcoords": ",".join(map(str, bounds)),
+            },
+            "geometry": None,
+        }
+        for sheet in data.sheets
+        for name, bounds in zip(sheet.classes, bounds_of(sheet.corners).round().astype(int).tolist(), strict=True)
+    ]
+    # The description lets a file with no feature be recognised.
+    document = {"type": "FeatureCollection", "description": "Boxes are in bounds_imcoords.", "features": features}
+    (folder / "labels.geojson").write_text(json.dumps(document), encoding="utf-8")
+
+
+def xview_ids(classes: Iterable[str]) -> dict[str, int]:
+    """Return the numbers of those classes that are xView's."""
+    return {name: _IDS[class_key(name)] for name in classes if class_key(name) in _IDS}
