@@ -1,4 +1,4 @@
-"""Data sets of sites with a class each: FMoW, class folders, or rasters beside polygons with a class column."""
+"""Data sets of sites with a class each: FMoW, class folders, labelled objects, or rasters beside polygons."""
 
 import json
 from collections import defaultdict
@@ -18,7 +18,11 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import Pairing
 from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
 from overlens.imagery.strips import Strip, open_strips
+from overlens.labels.boxes.dataset import BoxData
+from overlens.labels.boxes.faults import cleaned
+from overlens.labels.boxes.layouts import open_pixel_formats
 from overlens.labels.boxes.spelling import class_key as class_key
+from overlens.labels.boxes.splits import Purpose
 from overlens.labels.boxes.vector_files import label_files
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.layouts import group_inputs
@@ -30,7 +34,7 @@ CLASS_FOLDERS = "class folders"
 
 _FMOW_PRODUCTS = ("ms", "rgb", "msrgb")  # best first
 _SPLITS = ("train", "training", "val", "valid", "validation", "test")
-_NO_EMPTY_GROUND = "--complete adds empty ground only to rasters beside vectors."
+_NO_EMPTY_GROUND = "--complete adds empty ground only to rasters beside vectors, and to data sets of objects."
 _TRIES_FOR_EMPTY_GROUND = 20
 
 
@@ -43,11 +47,13 @@ def open_sites(
     column: str | None,
     aoi: PathLike | None,
     complete: bool,
+    purpose: Purpose,
 ) -> list[ClassedData]:
     """Open each folder as a data set, and files together as one more. `complete` adds empty ground as a class."""
-    datasets, others = [], []
-    for path in map(Path, paths):
-        if path.is_dir() and (known := _read_fmow(path, bands, gsd) or _read_class_folders(path, bands, gsd, paths)):
+    boxed, rest = open_pixel_formats(paths, bands, gsd, purpose)
+    datasets, others = [_from_boxes(cleaned(dataset), complete) for dataset in boxed], []
+    for path in rest:
+        if path.is_dir() and (known := _read_fmow(path, bands, gsd) or _read_class_folders(path, bands, gsd, rest)):
             datasets.append(replace(known, notes=[_NO_EMPTY_GROUND]) if complete else known)
         else:
             others.append(str(path))
@@ -60,6 +66,18 @@ def open_sites(
 
 def _scene(mosaic: Mosaic, shapes: Shapes, labels: list[str], place: str, sites: list[str] | None) -> ClassedScene:
     return ClassedScene(Pairing((), (Strip(mosaic),)), ShapeStore.of(shapes, mosaic.crs), labels, place, "", sites)
+
+
+def _from_boxes(dataset: BoxData, complete: bool) -> ClassedData:
+    """Each box is a site. An ignored one has no class, but still keeps empty ground away."""
+    scenes = []
+    for scene in (scene for scene in dataset.scenes if scene.classes):
+        labels = ["" if ignored else name for name, ignored in zip(scene.classes, scene.ignored, strict=True)]
+        sites = _scene(scene.mosaic, scene.boxes, labels, scene.place, scene.origins)
+        scenes.append(_with_empty_ground(sites) if complete else sites)
+    if not dataset.counts:
+        raise LabelError(f"{dataset.path} has no labelled object. Give a data set that has some.")
+    return ClassedData(dataset.path, dataset.layout, scenes, dataset.notes)
 
 
 def _read_fmow(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> ClassedData | None:
@@ -97,9 +115,9 @@ def _in_sensor_order(source: Source) -> Source:
 
 
 def _read_class_folders(
-    folder: Path, bands: Sequence[int] | None, gsd: float | None, inputs: Sequence[str]
+    folder: Path, bands: Sequence[int] | None, gsd: float | None, inputs: Sequence[Path]
 ) -> ClassedData | None:
-    if label_files(folder) or any(_only_labels(Path(path)) for path in inputs):
+    if label_files(folder) or any(map(_only_labels, inputs)):
         return None
     folders = {
         path: [part for part in path.relative_to(folder).parts[:-1] if part.lower() not in _SPLITS]

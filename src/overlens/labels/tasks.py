@@ -9,6 +9,7 @@ import shapely
 from overlens.files import PathLike
 from overlens.imagery.ground import reproject
 from overlens.labels.aoi import areas_of_interest
+from overlens.labels.boxes.splits import Purpose
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.grades import open_graded
 from overlens.labels.sites import open_sites
@@ -24,12 +25,18 @@ def open_classed(
     column: str | None = None,
     aoi: PathLike | None = None,
     complete: bool = False,
+    purpose: Purpose = "all",
 ) -> list[ClassedData]:
-    """Open data sets for `damage` or `classify`. Labels outside `aoi` are ignored."""
+    """Open data sets for `damage` or `classify`. Labels outside `aoi` are ignored.
+
+    `purpose` chooses among the splits of a data set of objects.
+    """
     if task == "damage":
         datasets = open_graded(paths, bands=bands, gsd=gsd, layer=layer, column=column, aoi=aoi)
     else:
-        datasets = open_sites(paths, bands=bands, gsd=gsd, layer=layer, column=column, aoi=aoi, complete=complete)
+        datasets = open_sites(
+            paths, bands=bands, gsd=gsd, layer=layer, column=column, aoi=aoi, complete=complete, purpose=purpose
+        )
     if aoi is None:
         return datasets
     areas = iter(areas_of_interest(aoi, [m for dataset in datasets for scene in dataset.scenes for m in scene.mosaics]))

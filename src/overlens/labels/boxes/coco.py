@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
-from overlens.labels.boxes.sheets import Sheet, Sheets, bounds_of, corners_of, outline_of
+from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, outline_of, upright_corners
 from overlens.labels.coco import category_names, is_crowd
 from overlens.labels.text import finite, json_of
 
@@ -26,7 +26,7 @@ def read(listing: Listing) -> Sheets | None:
             names = {str(key): name for key, name in sorted(category_names(document).items())}
             labels = document["annotations"]
             boxes = finite([label["bbox"] for label in labels], 4, "bbox")
-            corners = corners_of(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
+            corners = upright_corners(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
             rows_of = defaultdict(list)
             for row, label in enumerate(labels):
                 if str(label["category_id"]) not in names:
@@ -89,7 +89,7 @@ def write(folder: Path, data: Sheets) -> None:
 
 def coco_boxes(corners: Any) -> list[list[float]]:
     """Return x, y, width and height."""
-    low, high = np.hsplit(bounds_of(corners), 2)
+    low, high = np.hsplit(corner_bounds(corners), 2)
     return list(np.hstack([low, high - low]).round(3).tolist())
 
 

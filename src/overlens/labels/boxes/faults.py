@@ -11,7 +11,7 @@ import shapely
 from overlens.arrays import Floats, Mask
 from overlens.imagery.ground import apply_affine
 from overlens.labels.boxes.dataset import BoxData, BoxScene
-from overlens.labels.boxes.sheets import box_corners, boxes_from, corners_of
+from overlens.labels.boxes.sheets import box_corners, boxes_from, upright_corners
 
 _SAME_IOU = 0.9
 _LEAST_AREA_PX = 0.01
@@ -110,7 +110,7 @@ def _clipped(scene: BoxScene, rows: list[int]) -> BoxScene:
     transform, imaged = scene.mosaic.sources[0].transform, shapely.union_all(scene.mosaic.outlines)
     boxes, outlines = scene.boxes.copy(), scene.outlines.copy()
     parts = apply_affine(shapely.intersection(boxes[rows], imaged), ~transform)
-    boxes[rows] = apply_affine(boxes_from(corners_of(shapely.bounds(parts))), transform)
+    boxes[rows] = apply_affine(boxes_from(upright_corners(shapely.bounds(parts))), transform)
     hulls = shapely.convex_hull(shapely.intersection(outlines[rows], imaged))
     outlines[rows] = np.where(shapely.area(hulls) > 0, hulls, np.full(len(rows), None))
     return replace(scene, boxes=boxes, outlines=outlines)

@@ -9,21 +9,23 @@ import numpy as np
 import shapely
 from affine import Affine
 
-from overlens.arrays import Ids, Shapes
+from overlens.arrays import Ids, Mask, Shapes
 from overlens.errors import LabelError
 from overlens.files import PathLike
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.labels.boxes.dataset import BoxData, BoxScene
-from overlens.labels.boxes.sheets import boxes_from, corners_of
+from overlens.labels.boxes.sheets import boxes_from, place_of, upright_corners
 from overlens.labels.boxes.splits import Purpose, choose_splits, split_in_name, split_named
 from overlens.labels.coverage import NEIGHBOURHOODS, is_labelled_chip_set, object_neighbourhoods
 from overlens.labels.layouts import group_inputs
+from overlens.labels.output import Features, VectorOutput
 from overlens.labels.tables import CLASS_COLUMNS, Table, read_table, rows_by_mosaic
 
 _UNNAMED = "object"
 _UPRIGHT_FILL = 0.9  # of its upright box; a change of CRS turns a rectangle slightly
 _UPRIGHT_SHARE = 0.8
+_CIRCLE_SIDES = 32
 
 
 def read_gis(
@@ -85,18 +87,21 @@ def _scenes(
         labels = defaultdict(list)
         for table, rows in found:
             classes, marks = names[table], flags[table]
+            classed = any(classes or ())
             for box, outline, row in zip(*_shapes(mosaic, table, rows, object_size), strict=True):
                 name = classes[row] if classes else _UNNAMED
                 labels["boxes"].append(box)
                 labels["outlines"].append(outline)
                 labels["classes"].append(name or _UNNAMED)
                 # Among labels with classes, one without is an object of unknown class.
-                unknown = not name and any(classes or ())
+                unknown = not name and classed
                 labels["ignored"].append(unknown or bool(marks and marks[row].lower() in ("1", "true")))
                 labels["origins"].append(f"{table.path}, feature {row + 1}")
         boxes, outlines = (np.array(labels[key], dtype=object) for key in ("boxes", "outlines"))
         ignored = np.array(labels["ignored"], dtype=bool)
-        scenes.append(BoxScene(mosaic, boxes, outlines, labels["classes"], ignored, labels["origins"], mosaic.name))
+        scenes.append(
+            BoxScene(mosaic, boxes, outlines, labels["classes"], ignored, labels["origins"], place_of(mosaic))
+        )
     stems = [Path(source.path).stem for mosaic in mosaics for source in mosaic.sources]
     file_for_each = len(stems) > 1 and set(stems) <= {table.path.stem for table in tables}
     if complete or is_labelled_chip_set(mosaics, [scene.boxes for scene in scenes], file_for_each):
@@ -116,7 +121,7 @@ def _shapes(mosaic: Mosaic, table: Table, rows: Ids, object_size: float | None) 
         if mosaic.unit_metres is None:
             raise LabelError(f"{mosaic.name} has no georeference to measure --object-size by. Give --gsd too.")
         half = object_size / 2 / np.array(mosaic.unit_metres)
-    turn = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    turn = np.linspace(0, 2 * np.pi, _CIRCLE_SIDES, endpoint=False)
     circles = shapely.polygons(points[:, None] + half * np.column_stack([np.cos(turn), np.sin(turn)]))
     areas = given[~is_point]
     whole = (shapely.get_num_geometries(areas) == 1) & shapely.is_valid(areas)
@@ -125,7 +130,7 @@ def _shapes(mosaic: Mosaic, table: Table, rows: Ids, object_size: float | None) 
     on = np.unique(mosaic.index.query(shapes, "intersects")[0])
     on = on[np.argsort(rows[on], kind="stable")]
     outlines = np.where(shapely.area(shapes[on]) > 0, shapes[on], np.full(len(on), None))
-    return boxes_from(corners_of(shapely.bounds(shapes[on]))), outlines, rows[on]
+    return boxes_from(upright_corners(shapely.bounds(shapes[on]))), outlines, rows[on]
 
 
 def _dataset(path: Path, scenes: list[BoxScene], notes: list[str]) -> BoxData:
@@ -147,23 +152,43 @@ def _dataset(path: Path, scenes: list[BoxScene], notes: list[str]) -> BoxData:
 
 def _turned(scene: BoxScene) -> Shapes:
     """Return the smallest rectangles on the ground. A circle has no direction, and keeps its upright box."""
-    to_metres = Affine.scale(*(scene.mosaic.unit_metres or (1, 1)))
+    west, south, _, _ = scene.mosaic.bounds  # GEOS loses millimetres far from the origin
+    to_metres = Affine.scale(*(scene.mosaic.unit_metres or (1, 1))) @ Affine.translation(-west, -south)
     rectangles = apply_affine(shapely.oriented_envelope(apply_affine(scene.outlines, to_metres)), ~to_metres)
     fits = (shapely.get_num_coordinates(rectangles) == 5) & ~_is_round(scene.outlines, scene.boxes)
     return np.where(fits, rectangles, scene.boxes)
 
 
-def _is_round(outlines: Shapes, boxes: Shapes) -> Ids:
-    circle = 8 * np.sin(np.pi / 16) / 2  # the share of its square that a 32-gon fills
-    return (shapely.get_num_coordinates(outlines) == 33) & np.isclose(
-        shapely.area(outlines), circle * shapely.area(boxes), rtol=1e-4, atol=0
-    )
+def _is_round(outlines: Shapes, boxes: Shapes) -> Mask:
+    share = _CIRCLE_SIDES * np.sin(2 * np.pi / _CIRCLE_SIDES) / 8  # of its square
+    fills = np.isclose(shapely.area(outlines), share * shapely.area(boxes), rtol=1e-4, atol=0)
+    return np.asarray(fills & (shapely.get_num_coordinates(outlines) == _CIRCLE_SIDES + 1))
 
 
-def _is_plain(outlines: Shapes, boxes: Shapes) -> Ids:
+def _is_plain(outlines: Shapes, boxes: Shapes) -> Mask:
     """Whether labels are rectangles or points, which tell no more than their boxes do."""
     return np.asarray(~(shapely.area(outlines) < _UPRIGHT_FILL * shapely.area(boxes)) | _is_round(outlines, boxes))
 
 
 def _unless_boxes(outlines: Shapes, boxes: Shapes) -> Shapes:
     return np.where(shapely.area(outlines) < _UPRIGHT_FILL * shapely.area(boxes), outlines, np.full(len(boxes), None))
+
+
+def write_gis(folder: Path, scenes: list[tuple[BoxScene, list[Path]]]) -> None:
+    """Write the labels of scenes, each given with the copies of its files."""
+    # Georeferenced scenes can differ in CRS, or show one place twice, so each of several has a file of its own.
+    apart = len(scenes) > 1 and any(scene.mosaic.placed for scene, _ in scenes)
+    layers = defaultdict(list)
+    for scene, files in scenes:
+        if scene.classes or scene.region is None:  # an empty file would say that there is nothing to find
+            layers[folder / (f"labels/{files[0].stem}.gpkg" if apart else "labels.gpkg")].append((scene, files))
+    for path, members in layers.items():
+        columns = {"class": "string", "image": "string", "ignored": "bool"}
+        batches = (_features(scene, files) for scene, files in members if scene.classes)
+        VectorOutput(path, overwrite=False).write(batches, columns, members[0][0].mosaic.crs)
+
+
+def _features(scene: BoxScene, files: list[Path]) -> Features:
+    shapes = np.where(shapely.is_missing(scene.outlines), scene.boxes, scene.outlines)
+    _, under = scene.mosaic.index.query_nearest(shapely.centroid(shapes), all_matches=False)
+    return Features(shapes, {"class": scene.classes, "image": [files[i].name for i in under], "ignored": scene.ignored})

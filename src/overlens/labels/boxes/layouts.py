@@ -9,7 +9,7 @@ from overlens.files import PathLike, files_under
 from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.formats import FORMATS, NEGATIVES
-from overlens.labels.boxes.listing import LABEL_SUFFIXES, Listing, images_under, list_files
+from overlens.labels.boxes.listing import LABEL_SUFFIXES, images_under, list_files
 from overlens.labels.boxes.sheets import Sheet, Sheets, scene_of
 from overlens.labels.boxes.spelling import spellings
 from overlens.labels.boxes.splits import Purpose, choose_splits
@@ -74,7 +74,6 @@ def open_pixel_formats(
 
 
 def _recognise(path: Path, loose: list[Path]) -> tuple[str, Sheets] | None:
-    listing: Listing
     if path.is_file() and path.suffix.lower() in YAML_SUFFIXES:
         listing = list_yaml(path)
     elif path.is_dir() or path.suffix.lower() in LABEL_SUFFIXES:
@@ -96,6 +95,8 @@ def _dataset(
     if not (sheets := [sheet for sheet in found.sheets if sheet.split in splits]):
         raise LabelError(f"{path} lists no image. Check that it is the whole data set.")
     scenes = [scene_of(sheet, bands, gsd) for sheet in sheets]
+    if presumed := sum(sheet.presumed_empty for sheet in sheets):
+        notes.append(f"{presumed:,} image(s) have no label file, and count as empty.")
     sizes = [(source.width, source.height) for scene in scenes for source in scene.mosaic.sources]
     if odd := [sheet for sheet, size in zip(sheets, sizes, strict=True) if all(sheet.size) and sheet.size != size]:
         notes.append(

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from overlens.errors import LabelError
 from overlens.files import files_under
@@ -24,9 +25,14 @@ _NOT_IMAGERY = {"masks", "labels", "segmentationclass", "segmentationobject"}
 class Listing:
     path: Path  # as it was given
     root: Path  # folders below this one can name a split
-    images: list[Path]
+    find_images: Callable[[], list[Path]]
     files: list[Path]  # those that may hold labels
     stated_splits: dict[Path, str] = field(default_factory=dict)
+
+    @cached_property
+    def images(self) -> list[Path]:
+        """Found on first use: a file that turns out to be plain GeoJSON may lie in a very large folder."""
+        return self.find_images()
 
     def ending(self, *suffixes: str) -> list[Path]:
         return [file for file in self.files if file.suffix.lower() in suffixes]
@@ -45,10 +51,14 @@ class Listing:
         by_place = defaultdict(list)
         for image in self.images:
             by_place[_place(image)].append(image)
+        places = {file: by_place.get(_place(file), []) for file in files}
+        # Where a folder of labels has its own folder of images, a namesake elsewhere is another image.
+        settled = {file.parent for file, images in places.items() if images}
         pairs: dict[Path, Path] = {}
-        for file in files:
-            if image := _only(by_place.get(_place(file)) or self._near(file, self._by_stem.get(file.stem, ())), file):
-                claim(pairs, image, file)
+        for file, images in places.items():
+            near = images if file.parent in settled else self._near(file, self._by_stem.get(file.stem, ()))
+            if found := _only(near, file):
+                claim(pairs, found, file)
         return pairs
 
     def named(self, name: str, file: Path) -> Path | None:
@@ -57,16 +67,15 @@ class Listing:
         namesakes = self._by_stem.get(written.stem) or self._by_stem.get(written.name, [])
         images = [image for image in namesakes if image.suffix.lower() == written.suffix.lower()] or namesakes
         if len(images) > 1:
-            likeness = [_shared(image.parts[-2::-1], written.parts[-2::-1]) for image in images]
-            images = [image for image, like in zip(images, likeness, strict=True) if like == max(likeness)]
+            images = _best(images, [_shared(image.parts[-2::-1], written.parts[-2::-1]) for image in images])
         return _only(images if len(images) < 2 else self._near(file, images, split_in_name(file)), file)
 
     def _near(self, file: Path, images: Iterable[Path], split: str = "") -> list[Path]:
         """Keep the images that are closest to a file, of those that are not in another split."""
         split = split or self._folder_split(file)
         images = [image for image in images if not split or self._folder_split(image) in ("", split)]
-        closeness = [(self._folder_split(image) == split, _shared(image.parts, file.parts)) for image in images]
-        return [image for image, close in zip(images, closeness, strict=True) if close == max(closeness)]
+        closeness = [(self._folder_split(i) == split, _shared(i.parts, file.parts), -len(i.parts)) for i in images]
+        return _best(images, closeness)
 
     def _folder_split(self, file: Path) -> str:
         return split_named(*file.parts[_shared(file.parts, self.root.parts) : -1])
@@ -94,16 +103,8 @@ class Listing:
 def list_files(path: Path, other_images: Sequence[Path] = ()) -> Listing:
     """List a folder or a label file. Images or labels alone are completed from the folders beside theirs."""
     folder = path if path.is_dir() else path.parent
-    images = images_under(folder)
-    files = files_under(path, LABEL_SUFFIXES) if path.is_dir() else [path]
-    if not images:
-        beside = [image for twin in _twins(folder, _LABEL_FOLDER, _IMAGE_FOLDER) for image in images_under(twin)]
-        around = not beside and _LABEL_FOLDER.fullmatch(folder.resolve().name)
-        images = beside or (images_under(_above(folder)) if around else []) or list(other_images)
-        return Listing(path, folder, images, files)
-    if path.is_dir():
-        files += labels_beside(folder)
-    return Listing(path, folder, images, files)
+    files = files_under(path, LABEL_SUFFIXES) + _labels_beside(path) if path.is_dir() else [path]
+    return Listing(path, folder, lambda: images_under(folder) or _images_beside(folder) or list(other_images), files)
 
 
 def images_under(folder: Path) -> list[Path]:
@@ -112,7 +113,7 @@ def images_under(folder: Path) -> list[Path]:
     return [path for path in found if _NOT_IMAGERY.isdisjoint(part.lower() for part in path.parts[depth:-1])]
 
 
-def labels_beside(images: Path) -> list[Path]:
+def _labels_beside(images: Path) -> list[Path]:
     return [file for twin in _twins(images, _IMAGE_FOLDER, _LABEL_FOLDER) for file in files_under(twin, LABEL_SUFFIXES)]
 
 
@@ -157,6 +158,12 @@ def unlabelled_images(listing: Listing, used: int) -> list[str]:
     return [f"{count:,} image(s) that the labels do not cover are left out."] if count > 0 else []
 
 
+def _images_beside(labels: Path) -> list[Path]:
+    found = [image for twin in _twins(labels, _LABEL_FOLDER, _IMAGE_FOLDER) for image in images_under(twin)]
+    # COCO keeps `annotations` beside folders that are named for their splits.
+    return found or (images_under(_above(labels)) if _LABEL_FOLDER.fullmatch(labels.resolve().name) else [])
+
+
 def _twins(folder: Path, own: re.Pattern[str], other: re.Pattern[str]) -> list[Path]:
     """From `images` find `labels`, and from `images/train` find `labels/train`; or the other way."""
     whole = folder.resolve() if len(folder.parts) < 2 else folder
@@ -180,6 +187,11 @@ def _shared(first: Sequence[str], second: Sequence[str]) -> int:
     """Count the leading parts that are equal."""
     pairs = list(zip(first, second, strict=False))
     return next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def _best(images: Sequence[Path], merits: Sequence[Any]) -> list[Path]:
+    most = max(merits, default=None)
+    return [image for image, merit in zip(images, merits, strict=True) if merit == most]
 
 
 def _only(images: Sequence[Path], file: Path) -> Path | None:

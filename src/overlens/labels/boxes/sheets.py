@@ -33,6 +33,7 @@ class Sheet:
     size: tuple[int, int] = (0, 0)  # the image's width and height, where they are stated
     in_fractions: bool = False  # of the width and height, in place of pixels
     gsd: float | None = None
+    presumed_empty: bool = False  # no label file speaks of it
 
 
 class Sheets(NamedTuple):
@@ -42,12 +43,12 @@ class Sheets(NamedTuple):
     notes: list[str]
 
 
-def corners_of(bounds: Floats) -> Floats:
+def upright_corners(bounds: Floats) -> Floats:
     """Turn (n, 4) bounds into (n, 4, 2) corners, clockwise from the top left."""
     return bounds[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
 
 
-def bounds_of(corners: Floats) -> Floats:
+def corner_bounds(corners: Floats) -> Floats:
     return np.hstack([corners.min(axis=1), corners.max(axis=1)])
 
 
@@ -78,6 +79,14 @@ def decimals(values: Any, places: int = 2) -> list[str]:
     return [f"{value:z.{places}f}".rstrip("0").rstrip(".") for value in np.ravel(values).tolist()]
 
 
+def place_of(mosaic: Mosaic) -> str:
+    """Name the ground that a mosaic shows, so that its other dates, copies and chips have the same name."""
+    stem = Path(mosaic.sources[0].path).stem
+    if mosaic.placed and not _COPY_MARK.search(stem):
+        return f"{mosaic.bounds[0]:.6g} {mosaic.bounds[3]:.7g}"
+    return _COPY_MARK.sub("", stem)
+
+
 def scene_of(sheet: Sheet, bands: Sequence[int] | None, gsd: float | None) -> BoxScene:
     """Open the image, and move the labels into its coordinates."""
     source = open_source(str(sheet.image), bands)
@@ -87,13 +96,14 @@ def scene_of(sheet: Sheet, bands: Sequence[int] | None, gsd: float | None) -> Bo
             "their objects. Use a copy without them, or label it in a GIS."
         )
     move = source.transform @ (Affine.scale(source.width, source.height) if sheet.in_fractions else Affine.identity())
+    mosaic = Mosaic((source,), gsd or sheet.gsd)
     return BoxScene(
-        Mosaic((source,), gsd or sheet.gsd),
+        mosaic,
         apply_affine(boxes_from(sheet.corners), move),
         np.full(len(sheet.classes), None) if sheet.outlines is None else apply_affine(sheet.outlines, move),
         sheet.classes,
         sheet.ignored,
         sheet.origins,
-        _COPY_MARK.sub("", sheet.image.stem),
+        place_of(mosaic),
         split=sheet.split,
     )

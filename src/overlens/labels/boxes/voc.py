@@ -7,7 +7,7 @@ import numpy as np
 
 from overlens.errors import LabelError
 from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
-from overlens.labels.boxes.sheets import Sheet, Sheets, bounds_of, corners_of, decimals
+from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, decimals, upright_corners
 from overlens.labels.text import finite
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -46,7 +46,7 @@ def write(folder: Path, data: Sheets) -> None:
         root = ElementTree.Element("annotation")
         _add(root, filename=sheet.image.name)
         _add(ElementTree.SubElement(root, "size"), width=sheet.size[0], height=sheet.size[1], depth=3)
-        for name, ignored, bounds in zip(sheet.classes, sheet.ignored, bounds_of(sheet.corners), strict=True):
+        for name, ignored, bounds in zip(sheet.classes, sheet.ignored, corner_bounds(sheet.corners), strict=True):
             label = ElementTree.SubElement(root, "object")
             _add(label, name=name, pose="Unspecified", truncated=0, difficult=int(ignored))
             _add(ElementTree.SubElement(label, "bndbox"), **dict(zip(_SIDES, decimals(bounds), strict=True)))
@@ -63,7 +63,7 @@ def _sheet(root: ElementTree.Element, image: Path, split: str, file: Path) -> Sh
     flags = [label.findtext("difficult", "").strip().lower() in ("1", "true") for label in labels]
     width, height = (int(float(root.findtext(f"size/{side}", "").strip() or 0)) for side in ("width", "height"))
     origins = [f"{file}, object {number}" for number in range(1, len(labels) + 1)]
-    corners = corners_of(finite(sides, 4, "bndbox"))
+    corners = upright_corners(finite(sides, 4, "bndbox"))
     return Sheet(image, split, corners, classes, origins, np.array(flags, dtype=bool), size=(width, height))
 
 

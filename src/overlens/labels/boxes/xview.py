@@ -2,20 +2,19 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
-from overlens.labels.boxes.sheets import Sheet, Sheets, bounds_of, corners_of
+from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, upright_corners
 from overlens.labels.boxes.spelling import class_key
 from overlens.labels.boxes.xview_classes import JUNK, NAMES, OTHER_SPELLINGS
 from overlens.labels.xview import read_xview_truth
 
-_IDS = {class_key(name): i for i, own in NAMES.items() for name in (own, str(i))}
-_IDS |= {class_key(name): i for name, i in OTHER_SPELLINGS.items()}
+XVIEW_IDS = {class_key(name): i for i, own in NAMES.items() for name in (own, str(i))}
+XVIEW_IDS |= {class_key(name): i for name, i in OTHER_SPELLINGS.items()}
 
 
 def read(listing: Listing) -> Sheets | None:
@@ -27,7 +26,7 @@ def read(listing: Listing) -> Sheets | None:
     missing, junk = [], 0
     for file in files:
         truth = read_xview_truth(file)
-        ids, corners = truth.classes.tolist(), corners_of(truth.bounds)
+        ids, corners = truth.classes.tolist(), upright_corners(truth.bounds)
         known = truth.names or NAMES
         names = {i: known.get(i, str(i)) for i in sorted({*known, *ids}.difference(JUNK))}
         rows_of = defaultdict(list)
@@ -52,15 +51,13 @@ def read(listing: Listing) -> Sheets | None:
     splits |= {sheet.image.parent: sheet.split for sheet in sheets}
     empty = [image for image in listing.images if image.parent in splits and image not in labelled_by]
     if empty and listing.path.is_dir():
-        sheets += [Sheet(image, splits[image.parent]) for image in empty]
-        notes.append(f"{len(empty):,} image(s) have no label, and count as empty.")
+        sheets += [Sheet(image, splits[image.parent], presumed_empty=True) for image in empty]
     return Sheets(sheets, classes, False, notes + unlabelled_images(listing, len(sheets)))
 
 
 def write(folder: Path, data: Sheets) -> None:
-    ids = xview_ids(data.classes)
     free = (i for i in count(1) if i not in NAMES and i not in JUNK)
-    numbers = {name: ids.get(name) or next(free) for name in data.classes}
+    numbers = {name: XVIEW_IDS.get(class_key(name)) or next(free) for name in data.classes}
     features = [
         {
             "type": "Feature",
@@ -73,13 +70,8 @@ def write(folder: Path, data: Sheets) -> None:
             "geometry": None,
         }
         for sheet in data.sheets
-        for name, bounds in zip(sheet.classes, bounds_of(sheet.corners).round().astype(int).tolist(), strict=True)
+        for name, bounds in zip(sheet.classes, corner_bounds(sheet.corners).round().astype(int).tolist(), strict=True)
     ]
     # The description lets a file with no feature be recognised.
     document = {"type": "FeatureCollection", "description": "Boxes are in bounds_imcoords.", "features": features}
     (folder / "labels.geojson").write_text(json.dumps(document), encoding="utf-8")
-
-
-def xview_ids(classes: Iterable[str]) -> dict[str, int]:
-    """Return the numbers of those classes that are xView's."""
-    return {name: _IDS[class_key(name)] for name in classes if class_key(name) in _IDS}

@@ -1,6 +1,7 @@
 """YOLO: a text file for each image, in fractions of its size, and a file of class names."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,16 @@ import shapely
 import yaml
 
 from overlens.errors import LabelError
+from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.boxes.listing import (
     Listing,
     head,
     images_under,
     in_label_folder,
-    labels_beside,
     list_files,
     missing_images,
 )
-from overlens.labels.boxes.sheets import Sheet, Sheets, bounds_of, corners_of, decimals, outline_of
+from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, decimals, outline_of, upright_corners
 from overlens.labels.text import Line, numbers, read_lines, read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -32,7 +33,8 @@ _LARGEST_FRACTION = 2  # a box may overhang its image, but values beyond this ar
 
 
 def read(listing: Listing) -> Sheets | None:
-    texts = [file for file in listing.ending(".txt") if file.name.lower() not in _NAME_FILES]
+    if not (texts := [file for file in listing.ending(".txt") if file.name.lower() not in _NAME_FILES]):
+        return None
     pairs = listing.paired(texts)
     rows = (_ROW.search(start) or not start.strip() for start in map(head, pairs.values() or texts))
     if not (any(map(in_label_folder, pairs.values())) or any(rows)):
@@ -42,8 +44,7 @@ def read(listing: Listing) -> Sheets | None:
     if not pairs and not strays:
         return None
     notes = missing_images(listing, strays, len(pairs))
-    if without := len(listing.images) - len(pairs) if listing.path.suffix.lower() != ".txt" else 0:
-        notes.append(f"{without:,} image(s) have no label file, and count as empty.")
+    images = list(pairs) if listing.path.suffix.lower() == ".txt" else listing.images
     lines = {image: read_lines(file) for image, file in pairs.items()}
     widths = {len(line.fields) for each in lines.values() for line in each}
     oriented = 9 in widths and widths <= {5, 9}
@@ -52,8 +53,8 @@ def read(listing: Listing) -> Sheets | None:
     sheets = [
         _sheet(image, listing.split(image), pairs[image], lines[image], names_for(pairs[image].parent), oriented)
         if image in pairs
-        else Sheet(image, listing.split(image))
-        for image in (listing.images if without else pairs)
+        else Sheet(image, listing.split(image), presumed_empty=True)
+        for image in images
     ]
     named = [names_for(folder)[1] for folder in dict.fromkeys(file.parent for file in pairs.values())]
     classes = [name for names in named for name in names.values()]
@@ -68,6 +69,7 @@ def list_yaml(path: Path) -> Listing:
     config = _config(path)
     bases = (path.parent / str(config.get("path") or ""), path.parent)
     splits: dict[Path, str] = {}
+    folders: set[Path] = set()
     for split in ("test", "val", "train"):  # a folder that is named twice is the training data
         entries = config.get(split) or []
         for entry in (str(e).replace("\\", "/") for e in (entries if isinstance(entries, list) else [entries])):
@@ -76,13 +78,12 @@ def list_yaml(path: Path) -> Listing:
             if place := next((place for place in places if place.exists()), None):
                 listed = images_under(place) if place.is_dir() else _listed(place)
                 splits |= dict.fromkeys(listed, split)
+                folders |= {place} if place.is_dir() else {image.parent for image in listed}
     if not splits:
-        found = list_files(path.parent)
-        return Listing(path, path.parent, found.images, found.files)
-    files = [file for folder in {image.parent for image in splits} for file in labels_beside(folder)]
+        return replace(list_files(path.parent), path=path)
+    files = [file for folder in folders for file in list_files(folder).files]
     stems = {image.stem for image in splits}
-    files += [file for image in splits if (file := image.with_suffix(".txt")).exists()]
-    return Listing(path, path.parent, sorted(splits), sorted({f for f in files if f.stem in stems}), splits)
+    return Listing(path, path.parent, lambda: sorted(splits), sorted({f for f in files if f.stem in stems}), splits)
 
 
 def write(folder: Path, data: Sheets) -> None:
@@ -94,7 +95,7 @@ def write(folder: Path, data: Sheets) -> None:
             shapes = zip(sheet.outlines, rows, strict=True)
             rows = [box if s is None else shapely.get_coordinates(s.exterior)[:-1] / sheet.size for s, box in shapes]
         elif not data.oriented:
-            low, high = np.hsplit(bounds_of(rows), 2)
+            low, high = np.hsplit(corner_bounds(rows), 2)
             rows = np.hstack([(low + high) / 2, high - low])
         lines = (" ".join([ids[name], *decimals(row, 8)]) + "\n" for name, row in zip(sheet.classes, rows, strict=True))
         (folder / "labels" / f"{sheet.image.stem}.txt").write_text("".join(lines), encoding="utf-8")
@@ -103,9 +104,7 @@ def write(folder: Path, data: Sheets) -> None:
 
 def write_index(folder: Path, parts: dict[str, Path], classes: list[str]) -> None:
     """Write the data.yaml that other trainers start from."""
-    config: dict[str, Any] = {}
-    for split, part in parts.items():
-        config.setdefault(split or "train", []).append((part / "images").relative_to(folder).as_posix())
+    config: dict[str, Any] = {split: (part / "images").relative_to(folder).as_posix() for split, part in parts.items()}
     config |= {"nc": len(classes), "names": classes}
     (folder / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), encoding="utf-8")
 
@@ -115,7 +114,7 @@ def _sheet(
 ) -> Sheet:
     names_file, names = named
     table = numbers(file, lines, range(5), _FORM)
-    corners = corners_of(np.hstack([table[:, 1:3] - table[:, 3:] / 2, table[:, 1:3] + table[:, 3:] / 2]))
+    corners = upright_corners(np.hstack([table[:, 1:3] - table[:, 3:] / 2, table[:, 1:3] + table[:, 3:] / 2]))
     outlines = np.full(len(lines), None)
     for i, (line, number) in enumerate(zip(lines, table[:, 0].tolist(), strict=True)):
         if len(line.fields) % 2 == 0 or number < 0 or number % 1:
@@ -127,7 +126,7 @@ def _sheet(
             )
         if len(line.fields) > 5:
             points = numbers(file, [line], range(1, len(line.fields)), _FORM).reshape(1, -1, 2)
-            corners[i] = points if oriented else corners_of(bounds_of(points))
+            corners[i] = points if oriented else upright_corners(corner_bounds(points))
             outlines[i] = None if oriented else outline_of([points.ravel()])
     if len(lines) and table[:, 1:].max(axis=1).min() > _LARGEST_FRACTION:
         raise LabelError(f"{file} seems to be in pixels. Give fractions of the image's width and height, from 0 to 1.")
@@ -163,7 +162,10 @@ def _lines(file: Path) -> list[str]:
 
 
 def _listed(file: Path) -> list[Path]:
-    return [file.parent / line.replace("\\", "/") for line in _lines(file)]
+    images = [file.parent / line.replace("\\", "/") for line in _lines(file)]
+    if absent := [image for image in images if image.suffix.lower() not in RASTER_SUFFIXES or not image.is_file()]:
+        raise LabelError(f"{file} lists {absent[0]}, which is not an image here. Give the data set's folder instead.")
+    return images
 
 
 def _config(file: Path) -> dict[str, Any]:
