@@ -52,7 +52,7 @@ def read_coco(truth: Path, results: Path, *, masks: bool) -> tuple[CocoSet, Coco
 
 
 def category_names(document: Any) -> dict[Any, str]:
-    return {category["id"]: str(category.get("name", category["id"])) for category in document["categories"]}
+    return {category["id"]: str(category.get("name") or category["id"]) for category in document["categories"]}
 
 
 def is_crowd(label: Any) -> bool:

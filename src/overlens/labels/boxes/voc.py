@@ -34,7 +34,7 @@ def read(listing: Listing) -> Sheets | None:
                 sheets.append(_sheet(root, image, listing.split(image), file))
             else:
                 missing.append(file)
-        except (ElementTree.ParseError, ValueError, LookupError) as error:
+        except (ElementTree.ParseError, ValueError, LookupError, OverflowError) as error:
             raise LabelError(f"{file} is not a Pascal VOC file: {error}. Correct it, or export it again.") from error
     notes = missing_images(listing, missing, len(sheets)) + unlabelled_images(listing, len(sheets))
     return Sheets(sheets, sorted({name for sheet in sheets for name in sheet.classes}), False, notes)
