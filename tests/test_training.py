@@ -18,12 +18,13 @@ from overlens.models.runtime import Model
 from overlens.progress import silent
 from overlens.tasks.buildings.targets import encode
 from overlens.training import checkpoints, loop
+from overlens.training.buildings.losses import channel_losses
+from overlens.training.buildings.objective import align
+from overlens.training.buildings.prepare import prepare
 from overlens.training.crops import Cropper
 from overlens.training.export import export, load_weights
-from overlens.training.losses import channel_losses
 from overlens.training.networks import build_network
-from overlens.training.objective import align
-from overlens.training.prepare import prepare
+from overlens.training.run import Run
 from overlens.training.split import draw_shares, hold_out
 
 QUICK = "[training]\nbatch = 4\ncrop = 96\n"
@@ -36,7 +37,9 @@ def train(data, folder, config=QUICK, name="m.onnx", **options):
 
 
 def examples_of(data, folder):
-    return prepare(open_datasets([str(data)]), Scale(0.3, 0.6, 0.5), None, folder, np.inf, silent)[0]
+    return prepare(
+        open_datasets([str(data)]), Scale(0.3, 0.6, 0.5), None, Run(folder / "m.onnx", 1, np.inf, 0, None, silent)
+    )
 
 
 def test_a_network_learns_from_nothing(tmp_path, town):

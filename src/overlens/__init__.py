@@ -6,16 +6,34 @@ from typing import TYPE_CHECKING, Any
 from overlens.errors import OverlensError
 
 if TYPE_CHECKING:
+    from overlens.api.audit import audit
     from overlens.api.buildings import buildings
     from overlens.api.classify import classify
+    from overlens.api.convert import convert
     from overlens.api.damage import damage
     from overlens.api.demo import demo
     from overlens.api.evaluate import evaluate
     from overlens.api.inspect import inspect
+    from overlens.api.objects import objects
     from overlens.api.score import score
     from overlens.api.train import train
+    from overlens.api.wrap import wrap
 
-__all__ = ["OverlensError", "buildings", "classify", "damage", "demo", "evaluate", "inspect", "score", "train"]
+__all__ = [
+    "OverlensError",
+    "audit",
+    "buildings",
+    "classify",
+    "convert",
+    "damage",
+    "demo",
+    "evaluate",
+    "inspect",
+    "objects",
+    "score",
+    "train",
+    "wrap",
+]
 
 
 def __getattr__(name: str) -> Any:

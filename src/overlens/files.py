@@ -43,6 +43,11 @@ def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()
             raise OutputError(f"{taken} already exists. Choose another name, or pass --overwrite.")
 
 
+def require_model_name(path: Path) -> None:
+    if path.suffix.lower() != ".onnx":
+        raise OutputError(f"{path} is not the name of a model file. End it in .onnx.")
+
+
 def require_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to write over an input, even with --overwrite."""
     at_risk = {file.resolve(): file for file in outputs if file.exists()}

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import shapely
 
-from overlens.engine.objects import SceneRun
-from overlens.errors import ImageryError, require_positive
+from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
+from overlens.engine.scenes import SceneRun
+from overlens.errors import require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.describe import assumptions
-from overlens.imagery.ground import crs_name, reproject
-from overlens.imagery.mosaic import Mosaic, common_crs, open_mosaics
+from overlens.imagery.ground import reproject
+from overlens.imagery.mosaic import Mosaic, common_crs
 from overlens.imagery.source import find_rasters
 from overlens.labels.output import Features, VectorOutput
 from overlens.progress import Progress, silent
@@ -46,13 +47,8 @@ def buildings(
     require_positive(gsd=gsd)
     inputs = find_rasters(as_list(scenes))
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=map(Path, inputs))
-    mosaics = open_mosaics(inputs, bands=bands, gsd=gsd)
+    mosaics, areas = open_scenes(inputs, bands=bands, gsd=gsd, aoi=aoi, layer=layer)
     crs = common_crs(mosaics)
-    areas = None
-    if aoi is not None:
-        from overlens.labels.aoi import areas_of_interest  # loads a second GDAL, which can otherwise wait
-
-        areas = areas_of_interest(aoi, mosaics, layer)
     search = Search(mosaics, as_list(model), areas=areas, tile=tile, workers=workers)
     area_of = dict(zip(search.runs, areas or (), strict=False))
 
@@ -62,9 +58,7 @@ def buildings(
                 found = found.where(shapely.intersects(area_of[run], shapely.point_on_surface(found.shapes)))
             if len(found.shapes):
                 yield _as_features(found, run.mosaic, crs)
-        if not any(run.valid_pixels for run in search.runs):
-            where = "" if aoi is None else f" inside {aoi}"
-            raise ImageryError(f"{mosaics[0].name} has no valid pixel{where}. Check its nodata value and its mask.")
+        require_valid_pixels(search.runs, aoi)
 
     columns = {"score": "float64", "image": "string", "area_m2": "float64", "class": "string"}
     if not mosaics[0].measurable:
@@ -76,22 +70,8 @@ def buildings(
     return {
         "output": str(output),
         "buildings": count,
-        "crs": crs_name(crs),
         "models": as_list(model),
-        "licence": card.licence,
-        "files": sum(len(mosaic.sources) for mosaic in mosaics),
-        "scenes": [
-            {
-                "name": run.mosaic.name,
-                "gsd": run.mosaic.gsd,
-                "run_at_gsd": run.grid.gsd,
-                "valid_pixels": run.valid_pixels,
-            }
-            for run in search.runs
-        ],
-        "megapixels": sum(run.valid_pixels for run in search.runs) / 1e6,
-        "seconds": round(time.monotonic() - started, 2),
-        "notes": assumptions(mosaics, card.scale) + _unseen(search.runs),
+        **search_summary(search.runs, card, crs, started, assumptions(mosaics, card.scale)),
     }
 
 
@@ -103,8 +83,3 @@ def _as_features(found: Footprints, mosaic: Mosaic, crs: str | None) -> Features
         "class": ["building"] * len(found.shapes),
     }
     return Features(reproject(found.shapes, mosaic.crs, crs), columns)
-
-
-def _unseen(runs: list[SceneRun]) -> list[str]:
-    empty = [run.mosaic.name for run in runs if run.blocks and not run.valid_pixels]
-    return [f"{len(empty)} scene(s) have no valid pixel and were not searched, first {empty[0]}."] if empty else []

@@ -4,17 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from overlens.api.evaluations.buildings import evaluate_buildings
-from overlens.api.evaluations.damage import evaluate_damage
-from overlens.api.evaluations.sites import evaluate_sites
 from overlens.engine.workers import core_count
 from overlens.errors import OutputError, require_positive
 from overlens.files import PathLike, as_list, check_output, publishing
-from overlens.labels.layouts import open_datasets
-from overlens.labels.tasks import open_classed
 from overlens.models.runtime import Classifier, load
 from overlens.progress import Progress, silent
-from overlens.tasks.damage.survey import Survey
 
 
 def evaluate(
@@ -26,6 +20,9 @@ def evaluate(
     bands: Sequence[int] | None = None,
     layer: str | None = None,
     class_column: str | None = None,
+    object_size: float | None = None,
+    hierarchy: PathLike | None = None,
+    second_look: PathLike | None = None,
     localiser: PathLike = "starter",
     aoi: PathLike | None = None,
     complete: bool = False,
@@ -38,9 +35,10 @@ def evaluate(
 
     For buildings, that is footprint F1 at IoU 0.5 on the labelled ground. For damage, it is F1 with the true
     footprints and, where every building is labelled, the xView2 score with those that `localiser` finds.
-    For sites, it is macro F1. `starter` means the buildings starter, and `damage` the one for damage.
+    For objects, it is AP at IoU 0.5, and for sites macro F1. `starter` means the buildings starter, and the others
+    go by their task's name.
     """
-    require_positive(gsd=gsd, workers=workers)
+    require_positive(gsd=gsd, workers=workers, **{"object-size": object_size})
     if report is not None:
         if Path(report).suffix.lower() not in (".html", ".htm"):
             raise OutputError(f"{report} is not the name of a web page. End it in .html.")
@@ -48,10 +46,35 @@ def evaluate(
     name, cores = str(model), workers or core_count()
     task = load(name, "buildings")[1].task
     options: dict[str, Any] = {"bands": bands, "gsd": gsd, "layer": layer, "aoi": aoi, "complete": complete}
-    if task == "buildings":
+    # Each task loads only its own libraries.
+    if task == "objects":
+        from overlens.api.evaluations.objects import evaluate_objects
+        from overlens.labels.boxes.faults import cleaned
+        from overlens.labels.boxes.layouts import open_boxes
+
+        boxes = open_boxes(as_list(data), column=class_column, object_size=object_size, purpose="evaluate", **options)
+        summary, render = evaluate_objects(
+            list(map(cleaned, boxes)),
+            name,
+            progress,
+            tile=tile,
+            workers=workers,
+            second_look=second_look,
+            hierarchy=hierarchy,
+        )
+    elif task == "buildings":
+        from overlens.api.evaluations.buildings import evaluate_buildings
+        from overlens.labels.layouts import open_datasets
+
         summary, render = evaluate_buildings(open_datasets(as_list(data), **options), name, tile, workers, progress)
     else:
-        classifier, datasets = Classifier(name, task), open_classed(task, as_list(data), column=class_column, **options)
+        from overlens.api.evaluations.damage import evaluate_damage
+        from overlens.api.evaluations.sites import evaluate_sites
+        from overlens.labels.tasks import open_classed
+        from overlens.tasks.damage.survey import Survey
+
+        classifier = Classifier(name, task)
+        datasets = open_classed(task, as_list(data), column=class_column, purpose="evaluate", **options)
         if task == "classify":
             summary, render = evaluate_sites(datasets, classifier, cores, progress)
         else:

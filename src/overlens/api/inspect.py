@@ -13,6 +13,8 @@ from overlens.imagery.grid import Scale, plan_grid
 from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import Reader
+from overlens.labels.boxes.faults import cleaned
+from overlens.labels.boxes.layouts import open_boxes
 from overlens.labels.layouts import holds_labels, open_datasets
 from overlens.labels.names import TASKS
 from overlens.labels.tasks import open_classed
@@ -29,11 +31,12 @@ def inspect(
     layer: str | None = None,
     task: str = "buildings",
     class_column: str | None = None,
+    object_size: float | None = None,
 ) -> dict[str, Any]:
     """Say how a scene, a data set, a vector file or a model is understood. `kind` tells which it is.
 
     For a scene, this includes what `model` would see of it, or why it would refuse.
-    With a `task` of damage or classify, the path is read as training data for it.
+    With any `task` but buildings, the path is read as training data for it.
     """
     require_positive(gsd=gsd)
     name, file = str(path), Path(path)
@@ -42,6 +45,9 @@ def inspect(
         return {"kind": "model", "path": str(find_model(name, "buildings")), **card.model_dump(mode="json")}
     if task not in TASKS:
         raise OverlensError(f"There is no task named {task!r}. Choose from: {', '.join(TASKS)}.")
+    if task == "objects":
+        boxes = open_boxes([name], bands=bands, gsd=gsd, layer=layer, column=class_column, object_size=object_size)
+        return {"kind": "data set", "data": [cleaned(dataset).summary() for dataset in boxes]}
     if task != "buildings":
         classed = open_classed(task, [name], bands=bands, gsd=gsd, layer=layer, column=class_column)
         return {"kind": "data set", "data": [dataset.summary() for dataset in classed]}

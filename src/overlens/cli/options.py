@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-Data = Annotated[list[str], Argument(help="Rasters beside a vector file, or xBD, SpaceNet, FMoW or class folders.")]
+Data = Annotated[list[str], Argument(help="Rasters beside a vector file, or a data set such as xBD, YOLO or COCO.")]
 Scenes = Annotated[list[str], Argument(help="Rasters, or folders of them.")]
 Output = Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .parquet, .shp or .csv file.")]
 Mask = Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Polygons, or a raster, of ground that is hidden.")]
@@ -17,7 +17,10 @@ Bands = Annotated[str | None, Option(metavar="R,G,B", help="The red, green and b
 Aoi = Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Work only inside these polygons.")]
 Layer = Annotated[str | None, Option(metavar="NAME", help="The layer to read, in a file that has several.")]
 ClassColumn = Annotated[str | None, Option(metavar="NAME", help="The column that holds the grades or classes.")]
-Complete = Annotated[bool, Option("--complete", help="Every building or site in the imagery is labelled.")]
+ObjectSize = Annotated[float | None, Option(metavar="METRES", help="The side of the box around a point label.")]
+Hierarchy = Annotated[str | None, Option(metavar="FILE", help="The families of the classes, or: xview.")]
+SecondLook = Annotated[str | None, Option(metavar="M", help="A classifier that names each box again.")]
+Complete = Annotated[bool, Option("--complete", help="Nothing in the imagery is left unlabelled.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]
 

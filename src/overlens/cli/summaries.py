@@ -39,13 +39,44 @@ def damage(summary: Summary) -> str:
     return "\n".join(lines + [f"{what}: {path}" for what, path in drawn if path])
 
 
+def objects(summary: Summary) -> str:
+    wrote = (
+        "Wrote {objects:,} object(s) that score {min_score:g} or more to {output}. Searched {megapixels:,.1f} megapixels "
+        "of {files:,} file(s) in {seconds:.1f} s."
+    ).format(**summary)
+    found = {name: count for name, count in summary["classes"].items() if count}
+    shares = _shares(found) if found and len(summary["classes"]) > 1 else []
+    return "\n".join([wrote, *shares, *(f"Submission: {path}" for path in summary["submissions"])])
+
+
+def wrap(summary: Summary) -> str:
+    return "Wrote {output}: {layout} at {window} px, with the class(es) {0}.".format(
+        _plain(summary["classes"]), **summary
+    )
+
+
+def convert(summary: Summary) -> str:
+    return "Wrote {images:,} image(s) and {labels:,} label(s) to {output} as {format}.".format(**summary)
+
+
+def audit(summary: Summary) -> str:
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in summary["counts"].items()) or "nothing amiss"
+    lines = [f"Among {summary['labels']:,} label(s): {counts}."]
+    for key in ("faults", "doubts"):
+        lines += ["  {kind}: {where}: {detail}".format(**finding) for finding in summary[key][: 2 * _LISTED]]
+        if (more := len(summary[key]) - 2 * _LISTED) > 0:
+            lines.append(f"  And {more:,} more {key}, which --json and --findings list.")
+    written = (("Cleaned copy", summary["output"]), ("Findings", summary["findings"]))
+    return "\n".join(lines + [f"{what}: {path}" for what, path in written if path])
+
+
 def classify(summary: Summary) -> str:
     wrote = "Wrote {sites:,} site(s) to {output} in {seconds:.1f} s.".format(**summary)
     return "\n".join([wrote, *_shares(summary["classes"])])
 
 
 def train(summary: Summary) -> str:
-    figures = _counts if summary["task"] == "buildings" else _class_figures
+    figures = {"buildings": _counts, "objects": _detections}.get(summary["task"], _class_figures)
     stopped = "Interrupted after" if summary["interrupted"] else "Trained for"
     lines = [f"{stopped} {summary['steps']:,} steps. Wrote {summary['output']} (licence: {summary['licence']})."]
     if summary["kept_at"] == 0 and not summary["few_labels"]:
@@ -60,10 +91,28 @@ def train(summary: Summary) -> str:
 
 
 def evaluate(summary: Summary) -> str:
+    if summary["task"] == "objects":
+        return _evaluate_detector(summary)
     if summary["task"] != "buildings":
         return _evaluate_classifier(summary)
     lines = [f"{data['path']}: {_counts(data)} Labelled ground: {data['labelled_ground']}." for data in summary["data"]]
     return "\n".join([*lines, f"In all: {_counts(summary)}"] if len(lines) > 1 else lines)
+
+
+def _evaluate_detector(summary: Summary) -> str:
+    lines = []
+    if len(summary["classes"]) > 1:
+        labels = dict(zip(summary["classes"], map(sum, summary["confusion"]), strict=False))
+        lines += _table(
+            ["class", "labels", "AP50"], [[name, labels[name], ap] for name, ap in summary["class_ap50"].items()]
+        )
+        lines.append(f"AP50 ignoring class: {summary['ap50_any_class']:.3f}")
+    if summary["families"]:
+        lines.append(
+            "AP50 by family: {ap50:.3f}. Of the objects found, {right:,} are named right, {within:,} wrong within their "
+            "family and {between:,} wrong between families.".format(**summary["families"])
+        )
+    return "\n".join([*lines, _detections(summary)])
 
 
 def _evaluate_classifier(summary: Summary) -> str:
@@ -117,6 +166,10 @@ def inspect(summary: Summary) -> str:
 def _counts(counts: Summary) -> str:
     interval = " (95% interval {:.2f} to {:.2f})".format(*counts["f1_interval"]) if "f1_interval" in counts else ""
     return "F1 {f1:.3f}{0}; {tp:,} found, {fp:,} false, {fn:,} missed.".format(interval, **counts)
+
+
+def _detections(figures: Summary) -> str:
+    return f"AP50 {figures['ap50']:.3f}. {_counts(figures)}"
 
 
 def _class_figures(figures: Summary) -> str:

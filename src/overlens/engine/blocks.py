@@ -12,7 +12,7 @@ from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader, cells_touching
-from overlens.models.card import DenseCard
+from overlens.models.card import DenseCard, TiledCard
 
 _MIN_TILE, _DEFAULT_TILE, _MAX_TILE = 64, 768, 4096
 _AOI_MARGIN_PX = 256  # so that an object on the border of the area comes out whole
@@ -34,7 +34,7 @@ class Prediction:
     valid: Mask
 
 
-def block_side(card: DenseCard, grid: Grid, tile: int | None) -> int:
+def block_side(card: TiledCard, grid: Grid, tile: int | None) -> int:
     """Return the side of a block. A network with a fixed window always sees that window."""
     if tile is None:
         tile = grid.even_side(_DEFAULT_TILE)
@@ -45,7 +45,10 @@ def block_side(card: DenseCard, grid: Grid, tile: int | None) -> int:
 
 def plan_blocks(mosaic: Mosaic, grid: Grid, side: int, aoi: Any = None) -> list[Window]:
     """List the blocks that files reach, row by row. `aoi` is in the mosaic's coordinates."""
-    blocks = cells_touching(mosaic, grid, side)
+    return near_area(cells_touching(mosaic, grid, side), grid, aoi)
+
+
+def near_area(blocks: list[Window], grid: Grid, aoi: Any) -> list[Window]:
     if aoi is None:
         return blocks
     return [b for b in blocks if aoi.intersects(apply_affine(b.grown(_AOI_MARGIN_PX).box, grid.transform))]

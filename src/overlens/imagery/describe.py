@@ -33,15 +33,18 @@ def describe_mosaic(mosaic: Mosaic) -> dict[str, Any]:
     }
 
 
-def assumptions(mosaics: Sequence[Mosaic], scale: Scale, *, overlaps: bool = True) -> list[str]:
+def assumptions(
+    mosaics: Sequence[Mosaic], scale: Scale | None, *, overlaps: bool = True, thing: str = "building"
+) -> list[str]:
     """Return one note for each kind of guess, naming the first scene that needed it.
 
     Without `overlaps`, several views of the same ground are expected, and not remarked on.
+    `scale` is None for a model whose training images had none.
     """
     notes: dict[str, str] = {}
     if overlaps and (repeated := _same_ground([mosaic for mosaic in mosaics if mosaic.placed])):
         notes["views"] = (
-            f"{repeated[0].name} and {repeated[1].name} show the same ground. Each is searched, so a building "
+            f"{repeated[0].name} and {repeated[1].name} show the same ground. Each is searched, so any {thing} "
             "can come out once for each; the `image` column tells them apart."
         )
     for mosaic in mosaics:
@@ -55,7 +58,8 @@ def assumptions(mosaics: Sequence[Mosaic], scale: Scale, *, overlaps: bool = Tru
             notes.setdefault(
                 "scale",
                 f"{mosaic.name} has no georeference. Results are in pixels, without areas, and it is taken for "
-                f"{scale.assumed:.3g} m a pixel like the model's training images. Give the true size with --gsd.",
+                + (f"{scale.assumed:.3g} m a pixel" if scale else "having pixels")
+                + " like the model's training images. Give the true size with --gsd.",
             )
         elif not mosaic.measurable:
             notes.setdefault(
@@ -63,11 +67,17 @@ def assumptions(mosaics: Sequence[Mosaic], scale: Scale, *, overlaps: bool = Tru
                 f"{mosaic.name} has a world file but no CRS. Results are in its coordinates, without areas, and "
                 f"its pixels are taken for {mosaic.gsd:.3g} m. Give the true size with --gsd.",
             )
-        elif mosaic.gsd > scale.coarsest * 1.25:
+        elif scale is None:
+            notes.setdefault(
+                "unmeasured",
+                f"The model's training images had no scale, so they are taken for {mosaic.gsd:.3g} m a pixel, like "
+                f"{mosaic.name}. If they were not, train with --gsd.",
+            )
+        elif mosaic.gsd > max(scale.coarsest, scale.assumed) * 1.25:
             notes.setdefault(
                 "coarse",
                 f"{mosaic.name} has {mosaic.gsd:.3g} m pixels, coarser than the {scale.coarsest:.3g} m that "
-                "the model learnt. Expect small buildings to be missed.",
+                f"the model learnt. Expect small {thing}s to be missed.",
             )
         for source in (source for source in mosaic.sources if source.bands.guessed):
             notes.setdefault(

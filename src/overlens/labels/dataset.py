@@ -3,12 +3,26 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from overlens.arrays import Shapes
 from overlens.imagery.mosaic import Mosaic
+
+
+class Data(Protocol):
+    """A data set of any task."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def layout(self) -> str: ...
+
+    def summary(self) -> dict[str, Any]: ...
+
+    def describe(self) -> str: ...
 
 
 @dataclass(frozen=True)

@@ -2,4 +2,4 @@
 
 GRADES = ("no-damage", "minor-damage", "major-damage", "destroyed")
 NOT_OBSERVED = "not-observed"
-TASKS = ("buildings", "damage", "classify")
+TASKS = ("buildings", "damage", "objects", "classify")

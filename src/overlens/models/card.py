@@ -12,6 +12,7 @@ FORMAT = 1
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Rgb = tuple[Literal["red"], Literal["green"], Literal["blue"]]
 
 
 class Strict(BaseModel):
@@ -22,6 +23,11 @@ class Thresholds(Strict):
     body: Probability  # a pixel is part of a building
     seed: Probability  # a pixel is well inside one
     score: Probability  # a footprint is kept
+
+
+class BoxThresholds(Strict):
+    score: Probability  # a box is kept
+    overlap: Probability  # two boxes of a class with a larger IoU are one object
 
 
 class PixelSizes(Strict):
@@ -55,6 +61,11 @@ class CutoutsCredit(Credit):
     labels: int
 
 
+class ObjectsCredit(Credit):
+    labels: int
+    fingerprints: tuple[int, ...]  # of some images, by which `audit` knows that the model has seen them
+
+
 class Card(Strict):
     """What the cards of all tasks have."""
 
@@ -81,20 +92,43 @@ class Card(Strict):
         return Scale(**self.gsd.model_dump())
 
 
-class DenseCard(Card):
-    task: Literal["buildings"]
-    bands: tuple[Literal["red"], Literal["green"], Literal["blue"]]
+class TiledCard(Card):
+    """A model that is run over a scene block by block."""
+
     stride: int = Field(ge=1, le=256)
     halo: int = Field(ge=16, le=1024)
     window: int | None  # the one input size of a network whose result depends on its whole input
-    thresholds: Thresholds
-    training_data: tuple[BuildingsCredit, ...]
 
     @model_validator(mode="after")
     def _blocks_fit(self) -> Self:
         if self.halo % self.stride or (self.window is not None and self.window <= 2 * self.halo):
             raise ValueError("the halo must be a multiple of the stride, and under half the window")
         return self
+
+
+class DenseCard(TiledCard):
+    task: Literal["buildings"]
+    bands: Rgb
+    thresholds: Thresholds
+    training_data: tuple[BuildingsCredit, ...]
+
+
+class DetectorCard(TiledCard):
+    task: Literal["objects"]
+    bands: Rgb
+    output: Literal["boxes", "yolov5", "yolov8", "yolov8-obb", "yolo-nms"]  # how the network lays its boxes out
+    oriented: bool
+    measured: bool  # if not, the training images had no scale, and `gsd` counts their pixels
+    largest: int = Field(ge=8)  # the longest object, in pixels, that is not left to a coarser pass
+    passes: int = Field(ge=1, le=6)
+    thresholds: BoxThresholds
+    families: dict[str, str]  # from class to family; empty without a hierarchy
+    training_data: tuple[ObjectsCredit, ...]
+
+    def scale_for(self, gsd: float | None) -> Scale:
+        """Return the scale for imagery of this pixel size. A model that knows no metres takes it as it comes."""
+        factor = 1 if self.measured or gsd is None else gsd / self.gsd.assumed
+        return Scale(*(size * factor for size in self.scale))
 
 
 class ClassifierCard(Card):
@@ -110,16 +144,24 @@ class ClassifierCard(Card):
         return self
 
 
+_KINDS: dict[str, type[Card]] = {
+    "buildings": DenseCard,
+    "damage": ClassifierCard,
+    "objects": DetectorCard,
+    "classify": ClassifierCard,
+}
+
+
 class _Task(BaseModel):
-    task: Literal["buildings", "damage", "classify"]
+    task: Literal["buildings", "damage", "objects", "classify"]
 
 
-def parse_card(metadata: dict[str, str], name: str) -> DenseCard | ClassifierCard:
+def parse_card(metadata: dict[str, str], name: str) -> Card:
     """Read the card from an ONNX file's metadata."""
     if METADATA_KEY not in metadata:
-        raise ModelError(f"{name} has no overlens card. Give a model made by `overlens train`.")
+        raise ModelError(f"{name} has no overlens card. Give a model made by `overlens train` or `overlens wrap`.")
     try:
-        kind = DenseCard if _Task.model_validate_json(metadata[METADATA_KEY]).task == "buildings" else ClassifierCard
+        kind = _KINDS[_Task.model_validate_json(metadata[METADATA_KEY]).task]
         return kind.model_validate_json(metadata[METADATA_KEY])
     except ValidationError as error:
         raise ModelError(

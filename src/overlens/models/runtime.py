@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -11,7 +11,9 @@ import onnxruntime
 
 from overlens.arrays import Floats, Ids, Pixels
 from overlens.errors import ModelError
-from overlens.models.card import ClassifierCard, DenseCard, parse_card
+from overlens.models.card import Card, ClassifierCard, DenseCard, parse_card
+
+AnyCard = TypeVar("AnyCard", bound=Card)
 
 STARTERS = Path(__file__).parent / "starters"
 _BATCH_PX = 80_000  # a larger batch leaves the processor's cache
@@ -33,9 +35,13 @@ def find_model(name: str, task: str) -> Path:
     raise ModelError(f"{name} is neither a file nor a starter. Give an .onnx file or one of: {', '.join(starters)}.")
 
 
-def load(name: str, task: str, threads: int = 1) -> tuple[Any, DenseCard | ClassifierCard]:
+def load(name: str, task: str, threads: int = 1) -> tuple[Any, Card]:
     """Return a model's session and its card. `task` only says which model `starter` means."""
-    path = find_model(name, task)
+    session = open_session(find_model(name, task), threads)
+    return session, parse_card(session.get_modelmeta().custom_metadata_map, name)
+
+
+def open_session(path: Path, threads: int = 1) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # it reserves a new buffer for every shape of block
@@ -43,26 +49,30 @@ def load(name: str, task: str, threads: int = 1) -> tuple[Any, DenseCard | Class
     options.log_severity_level = 4
     try:
         # From bytes, so that a model cannot name other files as its weights.
-        session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise ModelError(f"{name} is not a readable ONNX model: {error} Get a new copy.") from error
-    return session, parse_card(session.get_modelmeta().custom_metadata_map, name)
+        raise ModelError(f"{path} is not a readable ONNX model: {error} Get a new copy.") from error
 
 
-def _wrong_task(name: str, found: str, wanted: str) -> ModelError:
-    return ModelError(f"{name} is a model for {found}, and one for {wanted} is needed here. Give another model.")
+class Runnable(Generic[AnyCard]):
+    """A model for one task, ready to be called from any number of threads."""
+
+    def __init__(self, name: str, task: str, threads: int = 1) -> None:
+        self.name = name
+        self.path = find_model(name, task)
+        self._session, card = load(name, task, threads)
+        if card.task != task:
+            raise ModelError(
+                f"{name} is a model for {card.task}, and one for {task} is needed here. Give another model."
+            )
+        self.card = cast(AnyCard, card)
 
 
-class Model:
-    """A buildings model, ready to be called from any number of threads."""
+class Model(Runnable[DenseCard]):
+    """A buildings model."""
 
     def __init__(self, name: str, threads: int = 1) -> None:
-        self.name = name
-        self.path = find_model(name, "buildings")
-        self._session, card = load(name, "buildings", threads)
-        if not isinstance(card, DenseCard):
-            raise _wrong_task(name, card.task, "buildings")
-        self.card = card
+        super().__init__(name, "buildings", threads)
 
     def __call__(self, pixels: Pixels) -> Floats:
         """Map (rows, cols, 3) RGB to (channels, rows, cols) probabilities. Sides are multiples of the stride."""
@@ -93,16 +103,8 @@ class Ensemble:
         return sum(others, first) / len(self._models) if others else first
 
 
-class Classifier:
-    """A model that names cut-outs, ready to be called from any number of threads."""
-
-    def __init__(self, name: str, task: str, threads: int = 1) -> None:
-        self.name = name
-        self.path = find_model(name, task)
-        self._session, card = load(name, task, threads)
-        if not isinstance(card, ClassifierCard) or card.task != task:
-            raise _wrong_task(name, card.task, task)
-        self.card = card
+class Classifier(Runnable[ClassifierCard]):
+    """A model that names cut-outs."""
 
     def __call__(self, cutouts: Iterable[Pixels], output: str = "probabilities") -> Floats:
         """Map (side, side, bands) cut-outs to a row of `probabilities`, or of `embedding`, for each."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from overlens.arrays import Floats, Ids, Mask
 from overlens.labels.coco import CocoObjects, read_coco
-from overlens.scoring.detections import average_precision, overlapping
+from overlens.scoring.detections import average_precision, match_in_order, overlapping
 
 MAX_DETECTIONS = 100
 
@@ -35,7 +35,7 @@ def score_coco(truth: Path, results: Path, *, masks: bool, max_detections: int) 
         tried = np.lexsort((-j, -iou, ignored[j], i, ranks[i]))
         for step, threshold in enumerate(_THRESHOLDS):
             close = tried[iou[tried] >= threshold]
-            taken = _match(len(ranks), i[close], j[close], true.crowds)
+            taken = match_in_order(len(ranks), i[close], j[close], true.crowds)
             hits = (taken >= 0) & ~np.append(ignored, False)[taken]
             scored = hits | (taken < 0) & (found.areas >= least) & (found.areas <= most)
             for number in np.flatnonzero(counts):
@@ -98,19 +98,6 @@ def _pairs(found: CocoObjects, true: CocoObjects, classes: int, kept: Mask) -> t
         iou = shared / np.where(true.crowds[j], own, own + other - shared)
     close = iou >= _THRESHOLDS[0]
     return i[close], j[close], iou[close]
-
-
-def _match(count: int, found: Ids, true: Ids, crowds: Mask) -> Ids:
-    """Go through pairs in order, and return the truth that each detection takes, or -1. A crowd is never used up."""
-    taken = np.full(count, -1)
-    uncontested = (np.bincount(found)[found] == 1) & (np.bincount(true)[true] == 1)
-    taken[found[uncontested]] = true[uncontested]
-    used: set[int] = set()
-    for i, j in zip(found[~uncontested].tolist(), true[~uncontested].tolist(), strict=True):
-        if taken[i] < 0 and (j not in used or crowds[j]):
-            taken[i] = j
-            used.add(j)
-    return taken
 
 
 def _mean(values: Floats) -> float:

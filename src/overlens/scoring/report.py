@@ -1,11 +1,11 @@
 """A one-file HTML report of an evaluation."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from overlens.arrays import Pixels
+from overlens.arrays import Floats, Pixels
 from overlens.imagery.grid import Grid
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.picture import SKY_BLUE, VERMILION, YELLOW, Outlines, draw_scene
@@ -14,8 +14,12 @@ from overlens.scoring.matching import Comparison
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse } th, td { padding: .3rem .8rem; border-bottom: 1px solid #ccc; text-align: left }
-figure { margin: 1.5rem 0 } img { max-width: 100% }
+figure { display: inline-block; margin: .7rem .5rem .7rem 0; vertical-align: top } img, svg { max-width: 100% }
+figcaption { width: 0; min-width: 100%; overflow-wrap: anywhere; font-size: .85rem }
+svg text { font-size: 13px } td:first-child { white-space: nowrap } section { overflow-x: auto }
 """
+_LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000")
+_DASHES, _CHART_PX, _MOST_POINTS = ("none", "7 3", "2 3"), 360, 400
 PICTURES, PICTURE_PX = 6, 1400
 
 
@@ -31,7 +35,7 @@ def draw_comparison(mosaic: Mosaic, grid: Grid, comparison: Comparison, caption:
 def page(model: str, lead: str, sections: dict[str, str]) -> str:
     """Return the whole page. `sections` maps headings to markup from the functions below; the rest is plain text."""
     title = escape(f"Evaluation of {model}")
-    body = "".join(f"<h2>{escape(heading)}</h2>{markup}" for heading, markup in sections.items())
+    body = "".join(f"<section><h2>{escape(heading)}</h2>{markup}</section>" for heading, markup in sections.items())
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
         f"<h1>{title}</h1><p>{escape(lead)}</p>{body}</html>"
@@ -50,10 +54,38 @@ def confusion_table(summary: dict[str, Any]) -> str:
     return table(["Called:", *summary["classes"], "not-observed", "F1"], rows)
 
 
+def curves_chart(curves: Mapping[str, Floats], across: str, up: str) -> str:
+    """Draw named (n, 2) curves whose values go from 0 to 1."""
+    side, left, top = _CHART_PX, 55, 10
+    parts = [
+        f'<text x="{left + side / 2}" y="{top + side + 38}" text-anchor="middle">{escape(across)}</text>',
+        f'<text transform="translate(14 {top + side / 2}) rotate(-90)" text-anchor="middle">{escape(up)}</text>',
+    ]
+    for tick in (0, 0.25, 0.5, 0.75, 1):
+        x, y = left + tick * side, top + (1 - tick) * side
+        parts.append(
+            f'<path d="M{x} {top}v{side}M{left} {y}h{side}" stroke="#ddd"/>'
+            f'<text x="{x}" y="{top + side + 18}" text-anchor="middle">{tick}</text>'
+            f'<text x="{left - 6}" y="{y + 4}" text-anchor="end">{tick}</text>'
+        )
+    for i, (name, curve) in enumerate(curves.items()):
+        shown = curve[:: -1 - len(curve) // _MOST_POINTS]
+        points = " ".join(f"{left + x * side:.1f},{top + (1 - y) * side:.1f}" for x, y in shown)
+        dashes, colour = divmod(i, len(_LINE_COLOURS))
+        style = f'fill="none" stroke-width="2" stroke="{_LINE_COLOURS[colour]}" stroke-dasharray="{_DASHES[dashes % len(_DASHES)]}"'
+        x, y = left + side + 20, top + 8 + 18 * i
+        parts.append(
+            f'<polyline points="{points}" {style}/><path d="M{x} {y}h24" {style}/>'
+            f'<text x="{x + 30}" y="{y + 4}">{escape(name)}</text>'
+        )
+    size = left + side + 340, top + max(side + 45, 18 * len(curves))
+    return '<svg role="img" width="{0}" viewBox="0 0 {0} {1}">{2}</svg>'.format(*size, "".join(parts))
+
+
 def figures_of(pictures: Sequence[tuple[str, bytes]]) -> str:
     """Show named JPEG pictures."""
     return "".join(
-        f'<figure><img alt="Footprints on the scene" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
+        f'<figure><img alt="Outlines on the imagery" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
         f"<figcaption>{escape(name)}</figcaption></figure>"
         for name, jpeg in pictures
     )

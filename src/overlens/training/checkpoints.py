@@ -18,13 +18,18 @@ class Checkpoints(ABC):
 
     def __init__(self, labels: int, checks: tuple[float, ...]) -> None:
         """`checks` are the shares of the budget at which to score, if there are enough held-out `labels`."""
-        self.enough = labels >= _ENOUGH_LABELS
-        self.checks = checks if self.enough else (_ALL_LABELS_FROM,)
-        self.all_labels_from = math.inf if self.enough else _ALL_LABELS_FROM  # a share of the budget
+        self.enough, self.checks = True, checks
+        self.all_labels_from = math.inf  # a share of the budget
+        if labels < _ENOUGH_LABELS:
+            self.finish_on_all_labels()
         self.weights: dict[str, Any] = {}
         self.kept_at = 0.0  # the share of the budget at which the weights were kept
         self.seconds = 0.0  # of the latest scoring
         self._due = labels > 0
+
+    def finish_on_all_labels(self) -> None:
+        """Treat the held-out labels as too few to choose by, so that the last steps train on them too."""
+        self.enough, self.checks, self.all_labels_from = False, (_ALL_LABELS_FROM,), _ALL_LABELS_FROM
 
     def __call__(self, network: nn.Module, spent: float) -> None:
         if self._due:

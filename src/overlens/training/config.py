@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from overlens.errors import ModelError
 from overlens.models.card import Positive, Strict, list_faults
-from overlens.models.runtime import Classifier, Model
+from overlens.models.runtime import Runnable
 
 
 class NetworkConfig(Strict):
@@ -83,10 +83,40 @@ class ClassifierConfig(Strict):
     card: CardConfig = CardConfig()
 
 
-AnyConfig = TypeVar("AnyConfig", Config, ClassifierConfig)
+class DetectorNetworkConfig(Strict):
+    detector: Literal["lean", "yolov3", "ssd", "retinanet", "faster-rcnn"] = "lean"
+    encoder: str = "mobilenetv2_100.ra_in1k"
+    pretrained: bool = True
+    options: dict[str, Any] = Field(default_factory=dict)  # passed to the detector
 
 
-def inherited_design(asked: Strict, parent: Model | Classifier | None) -> dict[str, Any]:
+class DetectorTrainingConfig(Strict):
+    """What is None by default is chosen from the labels' sizes."""
+
+    learning_rate: Positive | None = None
+    weight_decay: float = Field(default=0.05, ge=0)
+    batch: int | None = Field(default=None, ge=2, le=1024)
+    crop: int | None = Field(default=None, ge=64, le=2048, multiple_of=32)
+    gsd: Positive | None = None
+    zoom: float = Field(default=1.25, ge=1, le=4)  # crops are scaled by up to this factor, either way
+    turns: Literal["any", "quarter", "none"] = "any"
+    flips: bool = True
+    colour: float = Field(default=0.3, ge=0, le=3)
+    grey: float = Field(default=0, ge=0, le=1)
+    box_jitter: float = Field(default=0, ge=0, le=0.5)
+    balance: float = Field(default=1, ge=0, le=1)
+
+
+class DetectorConfig(Strict):
+    network: DetectorNetworkConfig = DetectorNetworkConfig()
+    training: DetectorTrainingConfig = DetectorTrainingConfig()
+    card: CardConfig = CardConfig()
+
+
+AnyConfig = TypeVar("AnyConfig", Config, ClassifierConfig, DetectorConfig)
+
+
+def inherited_design(asked: Strict, parent: Runnable[Any] | None) -> dict[str, Any]:
     """Return the network's design: that of the parent if there is one, which the config must not contradict."""
     design = asked.model_dump(mode="json", exclude={"pretrained"})
     if parent is None:
@@ -94,7 +124,7 @@ def inherited_design(asked: Strict, parent: Model | Classifier | None) -> dict[s
     name, inherited = parent.name, parent.card.network
     if any(design[key] != inherited[key] for key in asked.model_fields_set - {"pretrained"}):
         raise ModelError(f"{name} is {inherited}, but the config asks for {design}. Drop --from or [network].")
-    return inherited
+    return dict(inherited)
 
 
 def read_config(path: Path | None, kind: type[AnyConfig]) -> AnyConfig:

@@ -10,16 +10,16 @@ import numpy as np
 from overlens.arrays import Floats, Ids, Mask, Pixels
 from overlens.training.colour import vary_colours
 
-NO_DATA, UNLABELLED, LABELLED = range(3)
+NO_DATA, UNLABELLED, LABELLED, PRESUMED_EMPTY = range(4)
 
 _ON_OBJECTS = 0.75  # the share of crops placed on an object, in a chip that has any
 _ANY_SCALE = 0.35  # the share of crops at any scale of the model's range, not near the chip's own
 
 
 class ChipArrays(NamedTuple):
-    pixels: Pixels  # (rows, cols, 3)
+    pixels: Pixels  # (rows, cols, bands)
     ids: Ids  # uint16
-    ground: Ids  # uint8: NO_DATA, UNLABELLED or LABELLED
+    ground: Ids  # uint8, from NO_DATA to PRESUMED_EMPTY
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +61,11 @@ class Cropper:
         arrays = chip.load()
         to_chip = self._place(chip, np.array(arrays.ids.shape[::-1]), rng)
 
-        def warp(array: Pixels, kernel: int) -> Pixels:
-            return cv2.warpAffine(array, to_chip, (self.side, self.side), flags=kernel | cv2.WARP_INVERSE_MAP)
-
-        ground = warp(arrays.ground, cv2.INTER_NEAREST)
-        pixels = vary_colours(warp(arrays.pixels, cv2.INTER_CUBIC), chip.limits, self.colour, rng)
+        ground, ids = (warp(array, to_chip, self.side) for array in (arrays.ground, arrays.ids))
+        pixels = vary_colours(warp(arrays.pixels, to_chip, self.side, cv2.INTER_CUBIC), chip.limits, self.colour, rng)
         pixels = cv2.copyTo(pixels, ground)  # no data is black, as in prediction
         known = (ground == LABELLED).astype(np.float32)[None]
-        return self.normalise(pixels), self.encode(warp(arrays.ids, cv2.INTER_NEAREST)), known
+        return self.normalise(pixels), self.encode(ids), known
 
     def _place(self, chip: Chip, size: Ids, rng: np.random.Generator) -> Floats:
         """Return the (2, 3) matrix from the crop's pixels to the chip's."""
@@ -78,15 +75,23 @@ class Cropper:
         linear = random_rotation(rng) * zoom * (rng.choice((-1, 1)), 1)
 
         points = chip.objects if len(chip.objects) and rng.random() < _ON_OBJECTS else chip.anywhere
-        reach = self.side * zoom.mean() / 2
-        centre = points[rng.integers(len(points))] + rng.uniform(-0.7, 0.7, 2) * reach
-        inset = np.minimum(0.9 * reach, size / 2)  # little of the crop is spent outside the chip
-        centre = centre.clip(inset, size - inset)
-        return np.column_stack([linear, centre - linear @ np.full(2, self.side / 2)])
+        return place_near(points[rng.integers(len(points))], linear, self.side, size, rng)
 
 
-def random_rotation(rng: np.random.Generator) -> Floats:
-    """Return a (2, 2) matrix that turns by any angle, or now and then by quarter turns."""
-    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
+def place_near(point: Floats, linear: Floats, side: int, size: Ids, rng: np.random.Generator) -> Floats:
+    """Return a (2, 3) matrix from a crop's pixels to those of a chip of `size`, such that the crop shows `point`."""
+    reach = side * np.sqrt(abs(linear[0, 0] * linear[1, 1] - linear[0, 1] * linear[1, 0])) / 2
+    inset = np.minimum(0.9 * reach, size / 2)  # little of the crop is spent outside the chip
+    centre = (point + rng.uniform(-0.7, 0.7, 2) * reach).clip(inset, size - inset)
+    return np.column_stack([linear, centre - linear @ np.full(2, side / 2)])
+
+
+def warp(array: Pixels, to_chip: Floats, side: int, kernel: int = cv2.INTER_NEAREST) -> Pixels:
+    return cv2.warpAffine(array, to_chip, (side, side), flags=kernel | cv2.WARP_INVERSE_MAP)
+
+
+def random_rotation(rng: np.random.Generator, any_angle: float = 0.6) -> Floats:
+    """Return a (2, 2) matrix that turns by any angle with the chance `any_angle`, and else by quarter turns."""
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < any_angle else rng.integers(4) * np.pi / 2
     cos, sin = np.cos(angle), np.sin(angle)
     return np.array([[cos, -sin], [sin, cos]])

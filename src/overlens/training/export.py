@@ -3,6 +3,7 @@
 import copy
 import io
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from torch import nn
 
 from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
-from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard
+from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard, DetectorCard
+from overlens.models.detector import Detector
 from overlens.models.runtime import Classifier, Model, normalise
+from overlens.training.devices import predict
 
 FIXED_WINDOW = 576  # divides into the 1, 2, 3 and 6 cells of pyramid pooling at any stride up to 32
 _MAX_DISAGREEMENT = 2e-3  # in probability
@@ -31,6 +34,13 @@ _GLOBAL_OPERATORS = frozenset(
         "Softmax",
     )
 )
+_COMPARED_BOXES = 20
+_OUTPUTS = {
+    "buildings": ("probabilities",),
+    "damage": ("probabilities", "embedding"),
+    "classify": ("probabilities", "embedding"),
+    "objects": ("boxes",),
+}
 _PREFIX = "0."  # the network is the first stage of what is traced
 
 
@@ -39,7 +49,7 @@ def fixed_window(network: nn.Module) -> int | None:
     # Pooling to a fixed size can only be exported for a fixed input.
     if not any(isinstance(layer, nn.AdaptiveAvgPool2d | nn.AdaptiveMaxPool2d) for layer in network.modules()):
         with suppress(RuntimeError, AssertionError, ValueError):
-            if not any(node.op_type in _GLOBAL_OPERATORS for node in _trace(_with_sigmoid(network), None).graph.node):
+            if not any(node.op_type in _GLOBAL_OPERATORS for node in _trace(with_sigmoid(network), None).graph.node):
                 return None
     return FIXED_WINDOW
 
@@ -47,9 +57,8 @@ def fixed_window(network: nn.Module) -> int | None:
 def export(network: nn.Module, card: DenseCard, path: Path, sample: Pixels) -> float:
     """Write a dense model, check it against torch on `sample`, and return the largest difference."""
     remedy = f"a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`"
-    written = _write(_with_sigmoid(network), card, card.window, path, remedy)
-    rows, cols = (card.window, card.window) if card.window else (192, 288)  # not the size that was traced
-    pixels = np.pad(sample[:rows, :cols], ((0, rows), (0, cols), (0, 0)), mode="symmetric")[:rows, :cols]
+    written = _write(with_sigmoid(network), card, card.window, path, remedy)
+    pixels = _of_untraced_size(sample, card.window)
     return _compare(written, card, pixels, Model(str(path))(pixels))
 
 
@@ -59,7 +68,22 @@ def export_classifier(network: nn.Sequential, card: ClassifierCard, path: Path, 
     return _compare(written, card, sample, Classifier(str(path), card.task)([sample, sample]))
 
 
-def _with_sigmoid(network: nn.Module) -> nn.Sequential:
+def export_detector(network: nn.Module, card: DetectorCard, path: Path, sample: Pixels) -> float:
+    """As `export`. Near-ties decide which boxes come out, so each sure one is compared with the nearest."""
+    written = _write(nn.Sequential(network), card, card.window, path, "try another `encoder`")
+    pixels = _of_untraced_size(sample, card.window)
+    expected, exported = predict(written, normalise(pixels, card.mean, card.std)[None]), Detector(str(path)).run(pixels)
+    sure = expected[np.argsort(-expected[:, 5])[:_COMPARED_BOXES]]
+    gaps = np.abs(sure[:, None] - exported[None]) / (100, 100, 100, 100, np.inf, 1, 1)  # pixels count for less
+    return _agreed(float(np.median(gaps.max(axis=2).min(axis=1, initial=1))) if len(sure) else 0)
+
+
+def _of_untraced_size(sample: Pixels, window: int | None) -> Pixels:
+    rows, cols = (window, window) if window else (192, 288)
+    return np.pad(sample[:rows, :cols], ((0, rows), (0, cols), (0, 0)), mode="symmetric")[:rows, :cols]
+
+
+def with_sigmoid(network: nn.Module) -> nn.Sequential:
     return nn.Sequential(network, nn.Sigmoid())
 
 
@@ -70,7 +94,7 @@ def _write(network: nn.Sequential, card: Card, window: int | None, path: Path, r
         if tensor.ndim > 1:
             tensor.copy_(tensor.half())
     try:
-        model = _trace(network, window, len(card.bands), dense=isinstance(card, DenseCard))
+        model = _trace(network, window, len(card.bands), _OUTPUTS[card.task])
     except (RuntimeError, AssertionError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise ModelError(
@@ -83,9 +107,11 @@ def _write(network: nn.Sequential, card: Card, window: int | None, path: Path, r
 
 
 def _compare(network: nn.Module, card: Card, pixels: Pixels, exported: Floats) -> float:
-    with torch.no_grad():
-        expected = network(torch.from_numpy(normalise(pixels, card.mean, card.std))[None])[0]
-    difference = float(np.abs(exported - expected.numpy()).max())
+    expected = predict(network, normalise(pixels, card.mean, card.std)[None])[0]
+    return _agreed(float(np.abs(exported - expected).max()))
+
+
+def _agreed(difference: float) -> float:
     if not difference <= _MAX_DISAGREEMENT:
         raise ModelError(f"The exported model differs from torch by {difference:.3g}. Choose another network.")
     return difference
@@ -104,10 +130,14 @@ def load_weights(network: nn.Module, path: Path) -> None:
         raise ModelError(f"The weights in {path} do not fit the network that its card names. Train without --from.")
 
 
-def _trace(network: nn.Sequential, window: int | None, bands: int = 3, *, dense: bool = True) -> onnx.ModelProto:
+def _trace(
+    network: nn.Sequential, window: int | None, bands: int = 3, outputs: Sequence[str] = ("probabilities",)
+) -> onnx.ModelProto:
     side = window or 128
     free = {0: "batch"} if window else {0: "batch", 2: "rows", 3: "cols"}
-    outputs = ["probabilities"] if dense else ["probabilities", "embedding"]
+    axes = dict.fromkeys(["image", *outputs], free)
+    if "boxes" in outputs:  # a detector takes one image at a time
+        axes = {"image": {axis: name for axis, name in free.items() if axis}, "boxes": {0: "count"}}
     buffer = io.BytesIO()
     torch._C._jit_set_onnx_log_output_stream("stderr")  # a failed trace prints its graph, and stdout is for results
     with warnings.catch_warnings():
@@ -118,8 +148,8 @@ def _trace(network: nn.Sequential, window: int | None, bands: int = 3, *, dense:
             (torch.zeros(1, bands, side, side),),
             buffer,  # type: ignore[arg-type]
             input_names=["image"],
-            output_names=outputs,
-            dynamic_axes=dict.fromkeys(["image", *outputs], free),
+            output_names=list(outputs),
+            dynamic_axes=axes,
             opset_version=17,
             do_constant_folding=False,
             keep_initializers_as_inputs=True,

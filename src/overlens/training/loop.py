@@ -4,28 +4,23 @@ import copy
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from overlens.arrays import Floats
 from overlens.errors import ModelError
-from overlens.training.precision import mixed_precision
+from overlens.training.devices import Forward, mixed_precision
 
 _WARM_UP = 0.03
 _AVERAGED_SHARE = 0.05  # the kept weights are a moving average over about this share of the steps so far
 
 
-class HasImages(Protocol):
-    @property
-    def images(self) -> Floats: ...
-
-
-AnyBatch = TypeVar("AnyBatch", bound=HasImages)
+AnyBatch = TypeVar("AnyBatch")
 
 
 @dataclass
@@ -54,8 +49,9 @@ class Schedule:
 def fit(
     network: nn.Module,
     *,
-    draw: Callable[[float], AnyBatch],
-    objective: Callable[[Tensor, AnyBatch, float], Tensor],
+    draw: Callable[[float, int], AnyBatch],
+    loaders: int,
+    objective: Callable[[Forward, AnyBatch, float], Tensor],
     check: Callable[[nn.Module, float], None],
     schedule: Schedule,
     budget: Budget,
@@ -64,8 +60,8 @@ def fit(
 ) -> int:
     """Train until the budget is spent or `interrupt` is set, and return the number of steps.
 
-    Every callback is told the share of the budget spent. `check` is given the averaged network,
-    from which it keeps what it wants.
+    Every callback is told the share of the budget spent. `draw` is also told the step, and runs ahead on
+    `loaders` threads. `check` is given the averaged network, from which it keeps what it wants.
     """
     network.train().to(memory_format=torch.channels_last)
     average = copy.deepcopy(network).eval().requires_grad_(False)
@@ -74,16 +70,16 @@ def fit(
     checks = sorted(schedule.checks)
     step, spent = 0, 0.0
 
-    with mixed_precision(network) as forward, ThreadPoolExecutor(1) as loader:
-        upcoming = loader.submit(draw, spent)
+    with mixed_precision(network) as forward, ThreadPoolExecutor(loaders) as pool:
+        upcoming = deque(pool.submit(draw, spent, ahead) for ahead in range(loaders))
         while spent < 1 and not interrupt.is_set():
-            batch, upcoming = upcoming.result(), loader.submit(draw, spent)
+            batch = upcoming.popleft().result()
+            upcoming.append(pool.submit(draw, spent, step + loaders))
             rate = min(1, (spent + 1e-3) / _WARM_UP, (step + 1) / 20) * (1 - spent)
             for group in optimiser.param_groups:
                 group["lr"] = schedule.learning_rate * rate
 
-            logits = forward(torch.from_numpy(batch.images).contiguous(memory_format=torch.channels_last))
-            loss = objective(logits.contiguous(), batch, spent)
+            loss = objective(forward, batch, spent)
             if not math.isfinite(loss.item()):
                 raise ModelError("Training diverged. Lower `learning_rate` under [training].")
             torch.autograd.backward(loss)
@@ -92,8 +88,7 @@ def fit(
             optimiser.zero_grad()
 
             step += 1
-            for kept, latest in zip(averaged, current, strict=True):
-                kept.lerp_(latest, 1 / (1 + _AVERAGED_SHARE * step))
+            torch._foreach_lerp_(averaged, current, 1 / (1 + _AVERAGED_SHARE * step))
             spent = budget.spent(step)
             report(spent)
             if checks and checks[0] <= spent < 1:

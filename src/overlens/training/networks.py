@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 import timm
 import torch
@@ -18,33 +19,40 @@ _STRIDES = (4, 8, 16)
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
-class Lean(nn.Module):
-    """An encoder cut off at stride 16, a narrow top-down decoder, and a pixel-shuffle head at stride 4.
+class Trunk(nn.Module):
+    """An encoder cut off at the last of `strides`, and a narrow top-down decoder that ends at the first.
 
     Nothing runs at full resolution after the stem, which is where most of a U-Net's time goes.
     """
 
-    def __init__(self, encoder: str, channels: int, *, pretrained: bool, width: int = 32) -> None:
+    def __init__(self, encoder: str, strides: Sequence[int], width: int, pretrained: bool) -> None:
         super().__init__()
-        self.encoder = feature_encoder(encoder, _STRIDES, pretrained)
-        fine, middle, coarse = self.encoder.feature_info.channels()
-        self.laterals = nn.ModuleList(
-            [convolution(coarse, 2 * width, 1), convolution(middle, 2 * width, 1), convolution(fine, width, 1)]
-        )
-        self.mixers = nn.ModuleList(
-            [convolution(2 * width, 2 * width, 3), convolution(2 * width, width, 3), convolution(width, width, 3)]
-        )
+        self.encoder = feature_encoder(encoder, strides, pretrained)
+        channels = self.encoder.feature_info.channels()[::-1]
+        widths = [2 * width] * (len(channels) - 1) + [width, width]
+        self.laterals = nn.ModuleList(convolution(count, widths[i], 1) for i, count in enumerate(channels))
+        self.mixers = nn.ModuleList(convolution(*pair, 3) for pair in pairwise(widths))
+
+    def features(self, image: Tensor) -> Tensor:
+        mixed: Any = None
+        for features, lateral, mixer in zip(self.encoder(image)[::-1], self.laterals, self.mixers, strict=True):
+            merged = lateral(features)
+            mixed = mixer(merged if mixed is None else merged + functional.interpolate(mixed, scale_factor=2.0))
+        return cast(Tensor, mixed)
+
+
+class Lean(Trunk):
+    """The trunk from stride 16 to 4, and a pixel-shuffle head."""
+
+    def __init__(self, encoder: str, channels: int, *, pretrained: bool, width: int = 32) -> None:
+        super().__init__(encoder, _STRIDES, width, pretrained)
         self.head = nn.Conv2d(width, channels * _STRIDES[0] ** 2, 3, padding=1)
         assert self.head.bias is not None
         nn.init.zeros_(self.head.weight)  # so that no checkerboard has to be unlearnt
         nn.init.constant_(self.head.bias, -2)  # most pixels are background
 
     def forward(self, image: Tensor) -> Tensor:
-        mixed = None
-        for features, lateral, mixer in zip(self.encoder(image)[::-1], self.laterals, self.mixers, strict=True):
-            merged = lateral(features)
-            mixed = mixer(merged if mixed is None else merged + functional.interpolate(mixed, scale_factor=2.0))
-        return functional.pixel_shuffle(self.head(mixed), _STRIDES[0])
+        return functional.pixel_shuffle(self.head(self.features(image)), _STRIDES[0])
 
 
 def build_network(config: dict[str, Any], channels: int, *, pretrained: bool) -> nn.Module:

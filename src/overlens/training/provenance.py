@@ -4,8 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from overlens.labels.classed import ClassedData
-from overlens.labels.dataset import Dataset
+from overlens.labels.dataset import Data, Dataset
 from overlens.models.card import FORMAT, BuildingsCredit, Card, DenseCard, PixelSizes
 from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS
 from overlens.training.config import CardConfig, Config
@@ -14,6 +13,7 @@ from overlens.training.networks import input_statistics
 _KNOWN_SOURCES = {
     "xBD": "xBD (Gupta et al.; Maxar Open Data), CC BY-NC-SA 4.0",
     "SpaceNet": "SpaceNet, CC BY-SA 4.0",
+    "xView": "xView (Lam et al.), CC BY-NC-SA 4.0",
     "FMoW": "Functional Map of the World (Christie et al.), under the FMoW Challenge Public License",
 }
 _NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial use only, because it was trained on xBD"
@@ -55,7 +55,7 @@ def draft_card(
     )
 
 
-def licence(datasets: Sequence[Dataset | ClassedData], config: CardConfig, parent: Card | None) -> str:
+def licence(datasets: Sequence[Data], config: CardConfig, parent: Card | None) -> str:
     """Inherited terms stand, whatever the config adds to them."""
     terms = [*(parent.licence.split(_AND) if parent else ()), config.licence]
     if any(dataset.layout == "xBD" for dataset in datasets):
@@ -63,7 +63,7 @@ def licence(datasets: Sequence[Dataset | ClassedData], config: CardConfig, paren
     return _AND.join(dict.fromkeys(term for term in terms if term and term != _UNSTATED)) or _UNSTATED
 
 
-def credit(dataset: Dataset | ClassedData, config: CardConfig) -> dict[str, Any]:
+def credit(dataset: Data, config: CardConfig) -> dict[str, Any]:
     """Return the fields of a `Credit`."""
     path = dataset.path.resolve()
     stated = (source for part, source in config.sources.items() if part in path.as_posix())

@@ -1,17 +1,35 @@
 """Decide which examples are held out, and how often each of the others is drawn."""
 
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from overlens.arrays import Floats
-from overlens.training.prepare import Example, shuffled
+from overlens.training.crops import Chip
 
 _HELD_OUT_SHARE = 0.1
 _MIN_PLACES = 4
 _LOOSE_WEIGHT = 0.5
 _PIXELS_WORTH_A_BUILDING = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    chip: Chip
+    dataset: int
+    place: str
+
+
+AnyExample = TypeVar("AnyExample", bound=Example)
+
+
+def shuffled(place: str) -> int:
+    """A sort key that mixes places, the same way in every run."""
+    return zlib.crc32(place.encode())
 
 
 def held_out_places(places: Iterable[str], share: float) -> list[str]:
@@ -20,7 +38,7 @@ def held_out_places(places: Iterable[str], share: float) -> list[str]:
     return mixed[: max(1, round(share * len(mixed)))] if len(mixed) >= _MIN_PLACES else []
 
 
-def hold_out(examples: Sequence[Example], max_pixels: float) -> tuple[list[Example], list[Example]]:
+def hold_out(examples: Sequence[AnyExample], max_pixels: float) -> tuple[list[AnyExample], list[AnyExample]]:
     """Return examples to train on and examples to score. No view of a held-out place is trained on.
 
     The choice follows the places' names and not the seed, so a model trained on with `--from`

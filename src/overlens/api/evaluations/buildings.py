@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from overlens.engine.objects import SceneRun
+from overlens.engine.scenes import SceneRun
 from overlens.errors import LabelError
 from overlens.imagery.describe import assumptions
 from overlens.imagery.picture import encode_picture

@@ -46,7 +46,7 @@ def write_boxes(
     datasets: Sequence[BoxData], folder: Path, format: str, *, overwrite: bool, progress: Progress = silent
 ) -> dict[str, Any]:
     """Write one data set with copies of the images. Return `output`, `format`, `images`, `labels` and `notes`."""
-    _require_apart(folder, datasets)
+    require_apart_from_data(folder, datasets)
     output = box_output(folder, format, overwrite=overwrite)
     each = FORMATS.get(format)
     # YOLO has outlines only in place of boxes, and GIS vectors too, so there they stay only in a copy of the same kind.
@@ -161,7 +161,7 @@ def _losses(datasets: Sequence[BoxData], format: str, holds: set[str]) -> Iterat
         yield "Of the vectors' columns, only the class is kept."
 
 
-def _require_apart(folder: Path, datasets: Sequence[BoxData]) -> None:
+def require_apart_from_data(folder: Path, datasets: Sequence[BoxData]) -> None:
     target = folder.resolve()
     for dataset in datasets:
         images = [Path(source.path) for scene in dataset.scenes for source in scene.mosaic.sources]

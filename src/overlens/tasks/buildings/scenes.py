@@ -7,7 +7,8 @@ import shapely
 
 from overlens.engine.blocks import block_side, plan_blocks
 from overlens.engine.joining import Piece
-from overlens.engine.objects import ObjectTask, SceneRun, find_objects
+from overlens.engine.objects import ObjectTask, find_objects
+from overlens.engine.scenes import SceneRun
 from overlens.engine.workers import core_count
 from overlens.errors import require_positive
 from overlens.imagery.grid import plan_grid

@@ -17,7 +17,7 @@ from overlens.tasks.damage.survey import Survey, plan_blocks
 from overlens.tasks.damage.views import NONE, Ground, Observation
 from overlens.tasks.sites import View, cut_sites
 from overlens.training.cutouts.samples import ROOM, Sample
-from overlens.training.prepare import shuffled
+from overlens.training.split import shuffled
 
 log = logging.getLogger(__name__)
 

@@ -21,6 +21,7 @@ from overlens.training.cutouts.network import CutoutNetwork, WithEmbedding, buil
 from overlens.training.cutouts.prepare import prepare
 from overlens.training.cutouts.samples import Batch, Batcher, Pool
 from overlens.training.cutouts.validation import Validation, hold_out
+from overlens.training.devices import Forward
 from overlens.training.export import export_classifier, load_weights
 from overlens.training.run import Run
 
@@ -58,11 +59,10 @@ def train_classifier(
     batcher = Batcher(side, settings.batch, settings.colour, task == "damage", as_input)
     validation = Validation(held_out, batcher)
     early, late = (Pool(part, len(card.classes), settings.balance) for part in (training, samples))
-    rng = np.random.default_rng(run.seed)
 
     outcome = run.fit(
         network,
-        draw=lambda spent: batcher.draw(early if spent < validation.all_labels_from else late, rng),
+        draw=lambda spent, rng: batcher.draw(early if spent < validation.all_labels_from else late, rng),
         objective=_loss,
         validation=validation,
         learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
@@ -85,9 +85,11 @@ def train_classifier(
     }
 
 
-def _loss(logits: Tensor, batch: Batch, spent: float) -> Tensor:
+def _loss(forward: Forward, batch: Batch, spent: float) -> Tensor:
     # With the oversampling added here, the network itself learns the odds that the classes really have.
-    return functional.cross_entropy(logits + torch.from_numpy(batch.log_oversampling), torch.from_numpy(batch.labels))
+    logits = forward(batch.images)
+    shifts, labels = (torch.as_tensor(each, device=logits.device) for each in (batch.log_oversampling, batch.labels))
+    return functional.cross_entropy(logits + shifts, labels)
 
 
 def _inherit(network: CutoutNetwork, card: ClassifierCard, parent: Classifier) -> None:

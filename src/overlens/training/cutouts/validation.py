@@ -14,6 +14,7 @@ from overlens.models.runtime import choose_classes
 from overlens.scoring.confusion import calibration_error, confusion, macro_f1, summarise
 from overlens.training.checkpoints import Checkpoints
 from overlens.training.cutouts.samples import Batcher, Sample
+from overlens.training.devices import predict
 from overlens.training.split import held_out_places
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,5 @@ class Validation(Checkpoints):
         parts = []
         for start in range(0, len(self._samples), _BATCH):
             plain = map(self._batcher.plain, self._samples[start : start + _BATCH])
-            images = torch.from_numpy(np.stack([self._batcher.normalise(pixels) for pixels in plain]))
-            with torch.no_grad():
-                parts.append(network(images.contiguous(memory_format=torch.channels_last)))
-        return torch.cat(parts)
+            parts.append(predict(network, np.stack([self._batcher.normalise(pixels) for pixels in plain])))
+        return torch.from_numpy(np.concatenate(parts))

@@ -1,8 +1,6 @@
 """Train a footprint model, from labelled scenes to a checked model file."""
 
-import logging
 import math
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -14,23 +12,20 @@ from overlens.labels.dataset import Dataset
 from overlens.models.card import DenseCard
 from overlens.models.runtime import Model, normalise
 from overlens.tasks.buildings.targets import CHANNELS, encode
+from overlens.training.buildings.objective import DenseObjective
+from overlens.training.buildings.prepare import Outlined, prepare
+from overlens.training.buildings.validation import Validation
 from overlens.training.config import Config, TrainingConfig, inherited_design
 from overlens.training.crops import Batch, Cropper
 from overlens.training.export import export, fixed_window, load_weights
 from overlens.training.interrupt import catching_interrupt
 from overlens.training.networks import build_network, workable_crop
-from overlens.training.objective import DenseObjective
-from overlens.training.prepare import Example, prepare
 from overlens.training.provenance import draft_card
 from overlens.training.run import Run
 from overlens.training.split import draw_shares, hold_out
-from overlens.training.validation import Validation
-
-log = logging.getLogger(__name__)
 
 _CHANNEL_WEIGHTS = (1.0, 0.5, 0.25)
 _LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 7e-4
-_VALIDATION_PX_A_STEP, _VALIDATION_PX_A_SECOND, _MAX_VALIDATION_PX = 10_000, 50_000, 24_000_000
 
 
 def train_buildings(datasets: Sequence[Dataset], run: Run, config: Config, parent: Model | None) -> dict[str, Any]:
@@ -45,14 +40,14 @@ def train_buildings(datasets: Sequence[Dataset], run: Run, config: Config, paren
         crop = workable_crop(network, config.training.crop, card.window)
     settings = config.training.model_copy(update={"crop": crop})
 
-    seconds = run.deadline - time.monotonic()
-    examples = _prepare(datasets, card, run)
-    affordable = run.steps * _VALIDATION_PX_A_STEP if run.steps else seconds * _VALIDATION_PX_A_SECOND
-    training, held_out = hold_out(examples, min(affordable, _MAX_VALIDATION_PX))
+    examples = prepare(datasets, card.scale, card.window, run)
+    if not any(len(example.chip.objects) for example in examples):
+        raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
+    training, held_out = hold_out(examples, run.validation_pixels())
     validation = Validation(held_out, card)
     outcome = run.fit(
         network,
-        draw=_batches(training, examples, validation.all_labels_from, card, settings, run.seed),
+        draw=_batches(training, examples, validation.all_labels_from, card, settings),
         objective=DenseObjective(config.loss.pixel, config.loss.overlap, _CHANNEL_WEIGHTS, settings.label_slack_px),
         validation=validation,
         learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
@@ -76,23 +71,11 @@ def train_buildings(datasets: Sequence[Dataset], run: Run, config: Config, paren
     }
 
 
-def _prepare(datasets: Sequence[Dataset], card: DenseCard, run: Run) -> list[Example]:
-    examples, all_ready = prepare(
-        datasets, card.scale, card.window, run.path.parent, run.preparing_deadline(), run.progress
-    )
-    if not any(len(example.chip.objects) for example in examples):
-        raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
-    if not all_ready:
-        log.warning("There was time to prepare only part of the imagery. Raise --minutes to use it all.")
-    return examples
-
-
 def _batches(
-    first: list[Example], later: list[Example], switch_at: float, card: DenseCard, settings: TrainingConfig, seed: int
-) -> Callable[[float], Batch]:
+    first: list[Outlined], later: list[Outlined], switch_at: float, card: DenseCard, settings: TrainingConfig
+) -> Callable[[float, np.random.Generator], Batch]:
     """Return a function that draws from `first` until `switch_at` of the budget is spent, and then from `later`."""
     as_input = partial(normalise, mean=card.mean, std=card.std)
     cropper = Cropper(settings.crop, settings.batch, card.scale[:2], settings.colour, as_input, encode)
     early, late = (([example.chip for example in pool], draw_shares(pool, settings.balance)) for pool in (first, later))
-    rng = np.random.default_rng(seed)
-    return lambda spent: cropper.draw(*(early if spent < switch_at else late), rng)
+    return lambda spent, rng: cropper.draw(*(early if spent < switch_at else late), rng)

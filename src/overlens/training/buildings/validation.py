@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from overlens.engine.blocks import Prediction
@@ -17,9 +16,11 @@ from overlens.models.runtime import normalise
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import compare
 from overlens.tasks.buildings.footprints import MIN_AREA_PX, find_pieces, finish
+from overlens.training.buildings.prepare import Outlined
 from overlens.training.checkpoints import Checkpoints
 from overlens.training.crops import LABELLED
-from overlens.training.prepare import Example
+from overlens.training.devices import predict
+from overlens.training.export import with_sigmoid
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ _TRIALS = {
 class Validation(Checkpoints):
     """The best checkpoint is the one with the highest footprint F1."""
 
-    def __init__(self, examples: Sequence[Example], card: DenseCard) -> None:
+    def __init__(self, examples: Sequence[Outlined], card: DenseCard) -> None:
         super().__init__(sum(len(example.chip.objects) for example in examples), checks=(0.2, 0.4, 0.6, 0.8, 0.9))
         self._examples = examples
         self._card = card
@@ -65,14 +66,12 @@ class Validation(Checkpoints):
                     best, self.counts = trial, counts
         return best
 
-    def _predict(self, network: nn.Module, example: Example) -> Prediction:
+    def _predict(self, network: nn.Module, example: Outlined) -> Prediction:
         pixels, _, ground = example.chip.load()
         window = Window(0, 0, *ground.shape[::-1])
         padded = window.aligned(self._card.window or self._card.stride)
         pixels = np.pad(pixels, ((0, padded.bottom - window.bottom), (0, padded.right - window.right), (0, 0)))
-        with torch.no_grad():
-            logits = network(torch.from_numpy(normalise(pixels, self._card.mean, self._card.std))[None])
-        probabilities = torch.sigmoid(logits)[0].numpy()
+        probabilities = predict(with_sigmoid(network), normalise(pixels, self._card.mean, self._card.std)[None])[0]
         return Prediction(window, window, probabilities[:, *window.within(padded)], ground > 0)
 
     def _score(self, predictions: list[Prediction], thresholds: Thresholds) -> Counts:
@@ -85,6 +84,6 @@ class Validation(Checkpoints):
         return total
 
 
-def _labelled_region(example: Example) -> Any:
+def _labelled_region(example: Outlined) -> Any:
     labelled = example.chip.load().ground == LABELLED
     return mask_outline(labelled, Window(0, 0, *labelled.shape[::-1]))

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from overlens.arrays import Floats
+from overlens.training.buildings.losses import OverlapLoss, PixelLoss, channel_losses
 from overlens.training.crops import Batch
-from overlens.training.losses import OverlapLoss, PixelLoss, channel_losses
+from overlens.training.devices import Forward
 
 _ALIGN_FROM = 0.05  # of the budget; before that the network's outlines are no guide
 
@@ -22,16 +23,14 @@ class DenseObjective:
     channel_weights: Sequence[float]
     slack_px: int  # how far loose labels may be moved
 
-    def __call__(self, logits: Tensor, batch: Batch, spent: float) -> Tensor:
-        targets = batch.targets
+    def __call__(self, forward: Forward, batch: Batch, spent: float) -> Tensor:
+        logits, targets = forward(batch.images), batch.targets
         if self.slack_px and spent >= _ALIGN_FROM:
             for i in np.flatnonzero(batch.loose):
-                predicted = torch.sigmoid(logits[i].detach()).numpy()
+                predicted = torch.sigmoid(logits[i].detach()).cpu().numpy()
                 targets[i] = align(targets[i], predicted, batch.known[i, 0], self.slack_px)
-        losses = channel_losses(
-            logits, torch.from_numpy(targets), torch.from_numpy(batch.known), self.pixel, self.overlap
-        )
-        return losses @ torch.tensor(self.channel_weights)
+        wanted, known = (torch.as_tensor(array, device=logits.device) for array in (targets, batch.known))
+        return channel_losses(logits, wanted, known, self.pixel, self.overlap) @ logits.new_tensor(self.channel_weights)
 
 
 def align(targets: Floats, predicted: Floats, known: Floats, slack: int) -> Floats:

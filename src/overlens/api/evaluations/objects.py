@@ -1,0 +1,78 @@
+"""Evaluate a detector."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from overlens.errors import LabelError
+from overlens.labels.boxes.dataset import BoxData
+from overlens.models.detector import LEAST_SCORE
+from overlens.progress import Progress
+from overlens.scoring.objects import Outcome, summarise
+from overlens.scoring.report import curves_chart, figures_of, page, table
+from overlens.tasks.objects.drawing import worst_errors
+from overlens.tasks.objects.evaluation import compare_with_labels
+from overlens.tasks.objects.labels import class_numbers
+from overlens.tasks.objects.results import own_pixels
+from overlens.tasks.objects.search import Search
+
+
+def evaluate_objects(
+    datasets: Sequence[BoxData], model: str, progress: Progress, **options: Any
+) -> tuple[dict[str, Any], Callable[[], str]]:
+    """`options` are those of `Search`."""
+    scenes = [scene for dataset in datasets for scene in dataset.scenes]
+    search = Search([scene.mosaic for scene in scenes], model, areas=[scene.region for scene in scenes], **options)
+    card, labelled = search.model.card, sorted({name for dataset in datasets for name in dataset.counts})
+    notes = search.notes() + [note for dataset in datasets for note in dataset.notes]
+    unknown = [
+        name for name, number in zip(labelled, class_numbers(labelled, search.classes), strict=True) if number < 0
+    ]
+    if unknown and len(labelled) == len(search.classes) == 1:
+        notes.append(f"The labels' one class, {unknown[0]!r}, is taken for the model's {search.classes[0]!r}.")
+        scenes = [replace(scene, classes=[search.classes[0]] * len(scene.classes)) for scene in scenes]
+    elif unknown:
+        notes.append(f"Labels of classes that the model lacks are left out: {', '.join(unknown)}.")
+
+    oriented = card.oriented and all(dataset.oriented for dataset in datasets if dataset.counts)
+    outcome = Outcome.of(compare_with_labels(search, scenes, LEAST_SCORE, oriented, progress))
+    if outcome.true.ignored.all():
+        raise LabelError(
+            f"{datasets[0].path} has no label of the model's classes: {', '.join(search.classes)}. Check their names."
+        )
+    scales = np.array([own_pixels(run) for run in search.runs])
+    summary = {
+        "model": model,
+        "task": "objects",
+        "oriented": oriented,
+        **summarise(outcome, search.classes, search.families, card.thresholds.score, scales),
+        "data": [dataset.summary() for dataset in datasets],
+        "notes": notes,
+    }
+    return summary, lambda: _report(summary, outcome, search)
+
+
+def _report(summary: dict[str, Any], outcome: Outcome, search: Search) -> str:
+    lead = (
+        "AP50 is {ap50:.3f}, the mean over classes at an IoU of 0.5. Boxes that score {min_score:g} or more have a "
+        "precision of {precision:.3f} and a recall of {recall:.3f}."
+    ).format(**summary)
+    classes, aps = summary["classes"], summary["class_ap50"]
+    curves = {f"{classes[number]} ({aps[classes[number]]:.2f})": curve for number, curve in outcome.curves().items()}
+    sizes = ["Under 32 px", "32 to 96 px", "Over 96 px"]
+    rows = [
+        [name, *map(str, counts)] for name, counts in zip([*classes, "(nothing)"], summary["confusion"], strict=True)
+    ]
+    sections = {
+        "Precision against recall": curves_chart(curves, "Recall", "Precision"),
+        "AP50 by size": table(sizes, [["-" if ap is None else f"{ap:.3f}" for ap in summary["ap50_by_size"].values()]]),
+        "Confusion": table(["Called:", *classes, "(missed)"], rows),
+    }
+    if summary["families"]:
+        rows = [[name, *map(str, counts.values())] for name, counts in summary["families"]["each"].items()]
+        sections["Confusion by family"] = table(["Family", "Right", "Within the family", "Between families"], rows)
+    misses, false = worst_errors(outcome, search.runs, classes, summary["min_score"])
+    sections |= {"The worst misses": figures_of(misses), "The surest false boxes": figures_of(false)}
+    return page(summary["model"], lead, sections)

@@ -1,0 +1,111 @@
+"""`overlens.objects`."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
+from overlens.boxes import Detections, corners_of
+from overlens.engine.scenes import SceneRun
+from overlens.errors import OverlensError, require_positive
+from overlens.files import PathLike, as_list
+from overlens.imagery.mosaic import Mosaic, common_crs
+from overlens.imagery.source import find_rasters
+from overlens.labels.boxes.submissions import Submission
+from overlens.labels.output import Features, VectorOutput
+from overlens.models.detector import LEAST_SCORE
+from overlens.progress import Progress, silent
+from overlens.tasks.objects.results import as_features, column_types
+from overlens.tasks.objects.search import Search
+
+
+def objects(
+    scenes: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    model: PathLike = "starter",
+    min_score: float | None = None,
+    second_look: PathLike | None = None,
+    hierarchy: PathLike | None = None,
+    xview: PathLike | None = None,
+    dota: PathLike | None = None,
+    coco: PathLike | None = None,
+    coco_ids: PathLike | None = None,
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    aoi: PathLike | None = None,
+    layer: str | None = None,
+    tile: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Find objects in files or folders of imagery, write their boxes to `output`, and return a summary.
+
+    The starter finds wind turbines. `min_score` is by default the model's own threshold. `second_look` is a model
+    from `train("classify", ...)` that names each box again, within its family of the `hierarchy`.
+    `xview`, `dota` and `coco` also write that challenge's submission; `coco_ids` is the JSON file that numbers
+    COCO's images and classes.
+    """
+    started = time.monotonic()
+    require_positive(gsd=gsd)
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise OverlensError(f"--min-score is {min_score}. Give a number from 0 to 1.")
+    inputs = find_rasters(as_list(scenes))
+    others = [Path(path) for path in (aoi, coco_ids, hierarchy, coco) if path is not None]
+    destination = VectorOutput(Path(output), overwrite=overwrite, inputs=[*map(Path, inputs), *others])
+    challenges = {name: Path(path) for name, path in (("xview", xview), ("dota", dota), ("coco", coco)) if path}
+    # A challenge scores each file by itself, even where two adjoin.
+    mosaics, areas = open_scenes(inputs, bands=bands, gsd=gsd, aoi=aoi, layer=layer, apart=bool(challenges))
+    crs = common_crs(mosaics)
+    search = Search(
+        mosaics, str(model), areas=areas, tile=tile, workers=workers, second_look=second_look, hierarchy=hierarchy
+    )
+    card, notes, ids = search.model.card, search.notes(), {"coco": Path(coco_ids)} if coco_ids else {}
+    submissions = [
+        Submission(path, name, overwrite=overwrite, ids_from=ids.get(name), classes=search.classes)
+        for name, path in challenges.items()
+    ]
+    threshold = max(card.thresholds.score if min_score is None else min_score, LEAST_SCORE)
+    counts: Counter[int] = Counter()
+    submitted: dict[SceneRun, Detections] = {}
+
+    def features(results: Iterator[tuple[SceneRun, Detections]]) -> Iterator[Features]:
+        for run, found in results:
+            if submissions:
+                submitted[run] = found
+            found = found.where(found.scores >= threshold)
+            counts.update(found.classes.tolist())
+            yield from as_features(run, found, search.classes, search.families, crs)
+        require_valid_pixels(search.runs, aoi)
+        for submission in submissions:
+            found_in = (_in_file_pixels(run, submitted.get(run), search.classes) for run in search.runs)
+            notes.extend(submission.write(found_in))
+
+    columns = column_types(measurable=mosaics[0].measurable, oriented=card.oriented, families=bool(search.families))
+    # Average precision only gains from unsure boxes.
+    with closing(
+        search.detections(LEAST_SCORE if submissions and min_score is None else threshold, progress)
+    ) as results:
+        count = destination.write(features(results), columns, crs)
+    return {
+        "output": str(output),
+        "objects": count,
+        "classes": {name: counts[number] for number, name in enumerate(search.classes)},
+        "min_score": threshold,
+        "model": str(model),
+        "submissions": list(map(str, challenges.values())),
+        **search_summary(search.runs, card, crs, started, notes),
+    }
+
+
+def _in_file_pixels(run: SceneRun, found: Detections | None, classes: Sequence[str]) -> tuple[Any, ...]:
+    boxes, scores, numbers = found or Detections.joined([])
+    mosaic: Mosaic = run.mosaic
+    matrix = np.reshape((~mosaic.sources[0].transform @ run.grid.transform)[:6], (2, 3))
+    return mosaic.sources[0], corners_of(boxes) @ matrix[:, :2].T + matrix[:, 2], [classes[n] for n in numbers], scores

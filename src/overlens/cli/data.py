@@ -1,0 +1,121 @@
+"""The commands that look at data, and mend it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import overlens
+from overlens.cli import summaries
+from overlens.cli.options import (
+    Aoi,
+    Bands,
+    ClassColumn,
+    Complete,
+    Data,
+    Gsd,
+    Json,
+    Layer,
+    ObjectSize,
+    Overwrite,
+    Workers,
+    band_numbers,
+)
+from overlens.cli.terminal import reporting, show
+
+
+def convert(
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    to: Annotated[str, Option(metavar="FORMAT", help="yolo, coco, voc, xview, dota or gis.")],
+    gsd: Gsd = None,
+    bands: Bands = None,
+    layer: Layer = None,
+    class_column: ClassColumn = None,
+    object_size: ObjectSize = None,
+    aoi: Aoi = None,
+    complete: Complete = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Write a data set of objects in another format."""
+    with reporting() as progress:
+        summary = overlens.convert(
+            data,
+            output,
+            to=to,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            layer=layer,
+            class_column=class_column,
+            object_size=object_size,
+            aoi=aoi,
+            complete=complete,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.convert, as_json=json)
+
+
+def audit(
+    data: Data,
+    output: Annotated[Path | None, Option("--output", "-o", help="A folder for a cleaned copy.")] = None,
+    model: Annotated[str | None, Option(metavar="M", help="Also rank the labels that a detector doubts.")] = None,
+    minutes: Annotated[float, Option(help="The time to train in, if the model has seen this data.")] = 10,
+    findings: Annotated[Path | None, Option(metavar="FILE", help="Also write the list as a map layer.")] = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    layer: Layer = None,
+    class_column: ClassColumn = None,
+    object_size: ObjectSize = None,
+    aoi: Aoi = None,
+    complete: Complete = False,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """List the faulty and the doubtful labels of a data set of objects."""
+    with reporting() as progress:
+        summary = overlens.audit(
+            data,
+            output,
+            model=model,
+            minutes=minutes,
+            findings=findings,
+            workers=workers,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            layer=layer,
+            class_column=class_column,
+            object_size=object_size,
+            aoi=aoi,
+            complete=complete,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.audit, as_json=json)
+
+
+def inspect(
+    path: Annotated[str, Argument(help="A scene, a data set, a vector file, a model file, or: starter.")],
+    model: Annotated[str, Option(metavar="M", help="The model whose view of a scene to show.")] = "starter",
+    gsd: Gsd = None,
+    bands: Bands = None,
+    layer: Layer = None,
+    task: Annotated[str, Option(help="Read a data set as training for this task would.")] = "buildings",
+    class_column: ClassColumn = None,
+    object_size: ObjectSize = None,
+    json: Json = False,
+) -> None:
+    """Show how a scene, data set or model is understood."""
+    summary = overlens.inspect(
+        path,
+        model=model,
+        gsd=gsd,
+        bands=band_numbers(bands),
+        layer=layer,
+        task=task,
+        class_column=class_column,
+        object_size=object_size,
+    )
+    show(summary, summaries.inspect, as_json=json)

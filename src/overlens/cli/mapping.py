@@ -1,0 +1,199 @@
+"""The commands that turn imagery into layers."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import overlens
+from overlens.cli import summaries
+from overlens.cli.options import (
+    Aoi,
+    Bands,
+    Gsd,
+    Hierarchy,
+    Json,
+    Layer,
+    Localiser,
+    Mask,
+    Output,
+    Overwrite,
+    Scenes,
+    SecondLook,
+    Tile,
+    Workers,
+    band_numbers,
+)
+from overlens.cli.terminal import reporting, show
+
+
+def buildings(
+    scenes: Scenes,
+    output: Output,
+    model: Annotated[list[str] | None, Option(metavar="M", help="A model file. Repeat for an ensemble.")] = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    aoi: Aoi = None,
+    layer: Layer = None,
+    tile: Tile = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Find building footprints."""
+    with reporting() as progress:
+        summary = overlens.buildings(
+            scenes,
+            output,
+            model=model or "starter",
+            gsd=gsd,
+            bands=band_numbers(bands),
+            aoi=aoi,
+            layer=layer,
+            tile=tile,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.buildings, as_json=json)
+
+
+def damage(
+    post: Annotated[list[str], Option(metavar="SCENE", help="Imagery from after: a file or a folder. Repeatable.")],
+    output: Output,
+    pre: Annotated[list[str] | None, Option(metavar="SCENE", help="Imagery from before. Repeatable.")] = None,
+    footprints: Annotated[Path | None, Option(metavar="FILE", help="The buildings. By default they are found.")] = None,
+    model: Annotated[str, Option(metavar="M", help="A damage model.")] = "starter",
+    localiser: Localiser = "starter",
+    mask: Mask = None,
+    zones: Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Districts to count the grades in.")] = None,
+    zone_column: Annotated[str | None, Option(metavar="NAME", help="The column that names the districts.")] = None,
+    picture: Annotated[Path | None, Option(metavar="F.png", help="Also draw the grades on the imagery.")] = None,
+    xview2: Annotated[Path | None, Option(metavar="FOLDER", help="Also write xView2's submission masks.")] = None,
+    align: Annotated[bool, Option(help="Correct shifts between the images and the footprints.")] = True,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    pre_bands: Annotated[str | None, Option(metavar="R,G,B", help="The before-image's bands, if they differ.")] = None,
+    aoi: Aoi = None,
+    layer: Layer = None,
+    tile: Tile = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Grade the damage to each building."""
+    with reporting() as progress:
+        summary = overlens.damage(
+            post,
+            output,
+            pre=pre or None,
+            footprints=footprints,
+            model=model,
+            localiser=localiser,
+            mask=mask,
+            zones=zones,
+            zone_column=zone_column,
+            picture=picture,
+            xview2=xview2,
+            align=align,
+            pre_bands=band_numbers(pre_bands),
+            gsd=gsd,
+            bands=band_numbers(bands),
+            aoi=aoi,
+            layer=layer,
+            tile=tile,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.damage, as_json=json)
+
+
+def objects(
+    scenes: Scenes,
+    output: Output,
+    model: Annotated[str, Option(metavar="M", help="A detector. The starter finds wind turbines.")] = "starter",
+    min_score: Annotated[float | None, Option(metavar="S", help="From 0 to 1. By default the model's own.")] = None,
+    second_look: SecondLook = None,
+    hierarchy: Hierarchy = None,
+    xview: Annotated[Path | None, Option(metavar="FOLDER", help="Also write xView's submission.")] = None,
+    dota: Annotated[Path | None, Option(metavar="FOLDER", help="Also write DOTA's submission.")] = None,
+    coco: Annotated[Path | None, Option(metavar="F.json", help="Also write COCO's results.")] = None,
+    coco_ids: Annotated[Path | None, Option(metavar="F.json", help="The COCO file that numbers the images.")] = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    aoi: Aoi = None,
+    layer: Layer = None,
+    tile: Tile = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Put boxes around objects."""
+    with reporting() as progress:
+        summary = overlens.objects(
+            scenes,
+            output,
+            model=model,
+            min_score=min_score,
+            second_look=second_look,
+            hierarchy=hierarchy,
+            xview=xview,
+            dota=dota,
+            coco=coco,
+            coco_ids=coco_ids,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            aoi=aoi,
+            layer=layer,
+            tile=tile,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.objects, as_json=json)
+
+
+def classify(
+    scenes: Scenes,
+    output: Output,
+    sites: Annotated[Path, Option(metavar="FILE", help="The polygons to name.")],
+    model: Annotated[str, Option(metavar="M", help="A model from `overlens train classify`.")],
+    mask: Mask = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    aoi: Aoi = None,
+    layer: Layer = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Say what kind of site each polygon is."""
+    with reporting() as progress:
+        summary = overlens.classify(
+            scenes,
+            output,
+            sites=sites,
+            model=model,
+            mask=mask,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            aoi=aoi,
+            layer=layer,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.classify, as_json=json)
+
+
+def demo(
+    scene: Annotated[str | None, Argument(help="Your own imagery, in place of the rendered town.")] = None,
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")] = Path("overlens-demo"),
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Find the buildings in a rendered town, and score them."""
+    with reporting() as progress:
+        summary = overlens.demo(scene, output, overwrite=overwrite, progress=progress)
+    show(summary, summaries.demo, as_json=json)

@@ -1,0 +1,45 @@
+"""Run a detector, and read its boxes from the layouts that overlens and the YOLO family export."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from overlens.arrays import Floats, Pixels
+from overlens.boxes import Detections, from_bounds
+from overlens.models.card import DetectorCard
+from overlens.models.runtime import Runnable, normalise
+
+LEAST_SCORE = 0.01
+
+
+class Detector(Runnable[DetectorCard]):
+    def __init__(self, name: str, threads: int = 1) -> None:
+        super().__init__(name, "objects", threads)
+        self._input = self._session.get_inputs()[0]
+
+    def __call__(self, pixels: Pixels, min_score: float) -> Detections:
+        """Find boxes in (rows, cols, 3) RGB, whose sides are multiples of the stride. They may overlap."""
+        rows = _LAYOUTS[self.card.output](self.run(pixels), min_score)
+        return Detections.from_rows(rows[(rows[:, 5] >= min_score) & (rows[:, 2:4] > 0).all(axis=1)])
+
+    def run(self, pixels: Pixels) -> Floats:
+        """Run the bare network."""
+        image = normalise(pixels, self.card.mean, self.card.std)[None]
+        image = image.astype(np.float16) if "float16" in self._input.type else image
+        return np.asarray(self._session.run(None, {self._input.name: image})[0], dtype=np.float32)
+
+
+def _best_classes(boxes: Floats, angles: Floats, scores: Floats, min_score: float) -> Floats:
+    """Take (4, n) centres and sizes, and (classes, n) scores."""
+    kept = np.flatnonzero(scores.max(axis=0) >= min_score)
+    scores = scores[:, kept]
+    return np.column_stack([boxes[:, kept].T, angles[kept], scores.max(axis=0), scores.argmax(axis=0)])
+
+
+_LAYOUTS: dict[str, Callable[[Floats, float], Floats]] = {
+    "boxes": lambda rows, _: rows,
+    "yolov5": lambda out, least: _best_classes(out[0].T[:4], 0 * out[0, :, 0], out[0].T[5:] * out[0, :, 4], least),
+    "yolov8": lambda out, least: _best_classes(out[0, :4], 0 * out[0, 0], out[0, 4:], least),
+    "yolov8-obb": lambda out, least: _best_classes(out[0, :4], out[0, -1], out[0, 4:-1], least),
+    "yolo-nms": lambda out, _: np.hstack([from_bounds(out[0, :, :4]), out[0, :, 4:]]),
+}

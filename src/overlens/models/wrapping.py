@@ -1,0 +1,114 @@
+"""Give another tool's YOLO file a card."""
+
+import ast
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from pydantic import ValidationError
+
+from overlens.errors import ModelError
+from overlens.models.card import FORMAT, METADATA_KEY, DetectorCard, list_faults
+from overlens.models.runtime import open_session
+
+_USUAL_WINDOW, _MOST_NAMES_CHARS = 640, 200_000
+# For each layout: the axis of its output that holds one box's values, and how many of those are not class scores.
+_LAYOUTS = {"yolov8": (1, 4), "yolov8-obb": (1, 5), "yolov5": (2, 5)}
+
+
+def wrap_yolo(
+    source: Path,
+    path: Path,
+    *,
+    classes: Sequence[str] | None,
+    gsd: float | None,
+    layout: str | None,
+    licence: str | None,
+    min_score: float,
+) -> DetectorCard:
+    """Write the model to `path` with its graph unchanged, and return its card."""
+    if not source.is_file():
+        raise ModelError(f"{source} does not exist. Check the path.")
+    session = open_session(source)
+    metadata = dict(session.get_modelmeta().custom_metadata_map)
+    names = list(classes or _stored_names(metadata.get("names", ""), source))
+    window, shape = _probe(session, metadata, source)
+    layout = _layout(source, shape, len(names), layout, metadata.get("task"))
+    halo = max(16, round(window / 160) * 16)
+    size = gsd or 1.0
+    try:
+        card = DetectorCard.model_validate(
+            {
+                "format": FORMAT,
+                "task": "objects",
+                "classes": names,
+                "bands": ["red", "green", "blue"],
+                "mean": [0] * 3,
+                "std": [1] * 3,
+                "gsd": {"finest": size / 1.1, "coarsest": size * 1.1, "assumed": size},
+                "measured": gsd is not None,
+                "stride": 16,
+                "halo": halo,
+                "window": window,
+                "output": layout,
+                "oriented": layout == "yolov8-obb",
+                "largest": 2 * halo,
+                "passes": 1,
+                "thresholds": {"score": min_score, "overlap": 0.5},
+                "families": {},
+                "network": {},
+                "training_data": [],
+                "licence": licence or metadata.get("license", "not stated"),
+                "scores": {},
+            }
+        )
+    except ValidationError as error:
+        raise ModelError(f"{source} cannot be given a card ({list_faults(error)}). Check the options.") from error
+    model = onnx.load_model_from_string(source.read_bytes())
+    onnx.helper.set_model_props(model, metadata | {METADATA_KEY: card.model_dump_json()})
+    path.write_bytes(model.SerializeToString())
+    return card
+
+
+def _stored_names(text: str, source: Path) -> list[str]:
+    """Ultralytics stores the names as the text of a Python dict or list."""
+    try:
+        names = ast.literal_eval(text[:_MOST_NAMES_CHARS])
+        return [str(names[i]) for i in range(len(names))]
+    except (ValueError, SyntaxError, TypeError, KeyError, MemoryError, RecursionError) as error:
+        raise ModelError(f"{source} does not name its classes. Give them in order with --classes.") from error
+
+
+def _probe(session: Any, metadata: dict[str, str], source: Path) -> tuple[int, tuple[int, ...]]:
+    """Return the side of the model's input, and the shape of its output."""
+    image, *others = session.get_inputs()
+    sides = [side if isinstance(side, int) else None for side in image.shape]
+    if others or len(sides) != 4 or sides[0] not in (1, None) or sides[1] not in (3, None) or sides[2] != sides[3]:
+        raise ModelError(f"{source} takes {image.shape}. Export it for one square RGB image, as [1, 3, 640, 640].")
+    trained_at = metadata.get("imgsz", "").strip("[]").partition(",")[0]
+    side = sides[2] or (int(trained_at) if trained_at.isdecimal() else _USUAL_WINDOW)
+    try:
+        blank = np.zeros((1, 3, side, side), dtype=np.float16 if "float16" in image.type else np.float32)
+        return side, session.run(None, {image.name: blank})[0].shape
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise ModelError(f"{source} does not run on an image of {side} px: {error} Export it again.") from error
+
+
+def _layout(source: Path, shape: tuple[int, ...], classes: int, asked: str | None, task: str | None) -> str:
+    if task not in (None, "detect", "obb"):
+        raise ModelError(f"{source} is a YOLO model for {task}. Give one for detection.")
+    fitting = [name for name, (axis, more) in _LAYOUTS.items() if len(shape) == 3 and shape[axis] == classes + more]
+    # A model that suppresses its own boxes gives a few hundred, and one that does not, thousands.
+    if len(shape) == 3 and shape[2] == 6 and (asked or shape[1] <= 1000):
+        fitting = [*(fitting if asked or shape[1] != 300 else ()), "yolo-nms"]
+    if task == "detect" or not (task or asked):  # one class more would fit as well as an angle does
+        fitting = [name for name in fitting if name != "yolov8-obb"]
+    if asked in fitting or (len(fitting) == 1 and not asked):
+        return asked or fitting[0]
+    raise ModelError(
+        f"{source} gives an output of shape {list(shape)}, which for {classes} class(es) fits "
+        f"{' and '.join(fitting) or 'no usual layout'}. Check --classes, or name its --layout: "
+        f"{', '.join(_LAYOUTS)} or yolo-nms."
+    )

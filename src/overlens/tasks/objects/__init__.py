@@ -1,0 +1,1 @@
+"""Put boxes around objects."""

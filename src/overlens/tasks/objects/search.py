@@ -1,0 +1,123 @@
+"""Find the objects in whole mosaics."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from overlens.boxes import Detections, bounds_of, from_bounds, longest_sides
+from overlens.engine.scenes import SceneRun, run_blocks
+from overlens.engine.workers import core_count
+from overlens.errors import require_positive
+from overlens.files import PathLike
+from overlens.imagery.describe import assumptions
+from overlens.imagery.grid import Grid, Window, plan_grid
+from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.reader import Reader
+from overlens.labels.boxes.families import families_of, read_hierarchy
+from overlens.models.card import DetectorCard
+from overlens.models.detector import Detector
+from overlens.progress import Progress
+from overlens.tasks.objects.blocks import detect_block, plan
+from overlens.tasks.objects.labels import centred_in
+from overlens.tasks.objects.suppression import Sighting, join_cut, suppress
+
+PASS_FACTOR = 4  # each pass has pixels this many times as large as the one before
+SHARED_SIZES = 1.25  # two passes both report objects within this factor of the size that divides them
+
+
+def pass_grids(mosaic: Mosaic, card: DetectorCard) -> list[Grid]:
+    grid = plan_grid(mosaic, card.scale_for(mosaic.gsd))
+    return [grid.scaled(PASS_FACTOR**level) for level in range(card.passes)]
+
+
+def sizes_of_pass(level: int, card: DetectorCard, slack: float = 1) -> tuple[float, float]:
+    """Return the shortest and the longest object that a pass answers for, in its own pixels."""
+    return (
+        card.largest / PASS_FACTOR / slack if level else 0,
+        card.largest * slack if level < card.passes - 1 else np.inf,
+    )
+
+
+class Search:
+    """A planned search for objects. Planning refuses unsuitable imagery before any work starts."""
+
+    def __init__(
+        self,
+        mosaics: Sequence[Mosaic],
+        model: str,
+        *,
+        areas: Sequence[Any] | None,
+        tile: int | None,
+        workers: int | None,
+        second_look: PathLike | None = None,
+        hierarchy: PathLike | None = None,
+    ) -> None:
+        require_positive(workers=workers)
+        self.workers = workers or core_count()
+        self.model = Detector(model)
+        card = self.model.card
+        relatives = card.families if hierarchy is None else read_hierarchy(hierarchy)
+        self._second_look = None
+        if second_look is not None:
+            from overlens.tasks.objects.second_look import SecondLook  # loads Arrow and a second GDAL
+
+            self._second_look = SecondLook(str(second_look), card.classes, relatives, self.workers)
+        self.classes = self._second_look.classes if self._second_look else card.classes
+        self.families = families_of(self.classes, relatives) if relatives else {}
+        self._areas: dict[SceneRun, Any] = {}
+        self.runs: list[SceneRun] = []  # the finest pass of each mosaic, on whose grid its boxes are given
+        self._passes: dict[SceneRun, tuple[SceneRun, int]] = {}
+        for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
+            passes = [SceneRun(mosaic, grid, plan(mosaic, grid, card, tile, area)) for grid in pass_grids(mosaic, card)]
+            self.runs.append(passes[0])
+            self._areas[passes[0]] = area
+            self._passes |= {run: (passes[0], level) for level, run in enumerate(passes)}
+        if (threads := self.workers // max(1, sum(len(run.blocks) for run in self.runs))) > 1:
+            self.model = Detector(model, threads)
+
+    def detections(self, min_score: float, progress: Progress) -> Generator[tuple[SceneRun, Detections], None, None]:
+        """Yield each scene that has blocks with all its objects, from the highest score down."""
+        card = self.model.card
+
+        def work(run: SceneRun, reader: Reader, block: Window) -> tuple[Sighting, int] | None:
+            return detect_block(reader, self.model, block, min_score)
+
+        results = run_blocks(
+            list(self._passes), work, halo=card.halo, workers=self.workers, progress=progress, stage="Finding objects"
+        )
+        with closing(results):
+            for scene, of_scene in groupby(results, key=lambda result: self._passes[result[0]][0]):
+                passes = [
+                    self._of_pass(run, [result for *_, result in blocks if result])
+                    for run, blocks in groupby(of_scene, key=lambda result: result[0])
+                ]
+                yield scene, self._finish(scene, Detections.joined(passes))
+
+    def notes(self) -> list[str]:
+        card, mosaics = self.model.card, [run.mosaic for run in self.runs]
+        return assumptions(mosaics, card.scale if card.measured else None, thing="object")
+
+    def _finish(self, scene: SceneRun, found: Detections) -> Detections:
+        card = self.model.card
+        if not card.oriented:
+            found = found._replace(boxes=from_bounds(bounds_of(found.boxes).clip(0, scene.grid.size * 2)))
+        found = suppress(found.where(found.boxes[:, 2:4].min(axis=1) > 0), card.thresholds.overlap)
+        if (area := self._areas[scene]) is not None:
+            found = found.where(centred_in(area, found.boxes, scene.grid))
+        return suppress(self._second_look(scene, found), card.thresholds.overlap) if self._second_look else found
+
+    def _of_pass(self, run: SceneRun, results: list[tuple[Sighting, int]]) -> Detections:
+        if not results:
+            return Detections.joined([])
+        sightings, valid_pixels = zip(*results, strict=True)
+        run.valid_pixels = sum(valid_pixels)
+        parts, cut, windows = zip(*sightings, strict=True)
+        card, level = self.model.card, self._passes[run][1]
+        found = join_cut(
+            Sighting(Detections.joined(parts), np.concatenate(cut), np.concatenate(windows)), card.oriented
+        )
+        (least, most), lengths = sizes_of_pass(level, card, SHARED_SIZES), longest_sides(found.boxes)
+        return found.where((lengths >= least) & (lengths <= most)).moved(0, 0, PASS_FACTOR**level)

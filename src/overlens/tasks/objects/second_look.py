@@ -1,0 +1,49 @@
+"""Let a cut-out classifier choose among the classes that a detector confuses."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from overlens.boxes import Detections
+from overlens.engine.scenes import SceneRun
+from overlens.errors import ModelError
+from overlens.labels.boxes.families import families_of
+from overlens.labels.sites import FALSE_DETECTION
+from overlens.labels.store import ShapeStore
+from overlens.models.runtime import Classifier
+from overlens.progress import silent
+from overlens.tasks.objects.labels import class_numbers, shapes_of
+from overlens.tasks.sites import View, classify_sites
+
+
+class SecondLook:
+    """With a hierarchy, a box stays in the family that the detector gave it. `classes` starts with the detector's."""
+
+    def __init__(self, model: str, detected: Sequence[str], hierarchy: Mapping[str, str], workers: int) -> None:
+        self._model, self._workers = Classifier(model, "classify"), workers
+        known = self._model.card.classes
+        self._real = np.array([name != FALSE_DETECTION for name in known])
+        new = self._real & (class_numbers(known, detected) < 0)
+        self.classes = (*detected, *(name for name, added in zip(known, new, strict=True) if added))
+        self._numbers = class_numbers(known, self.classes)
+        family = np.array(
+            list(families_of(self.classes, hierarchy).values()) if hierarchy else [""] * len(self.classes)
+        )
+        self._allowed = (family[: len(detected), None] == family[self._numbers]) & self._real
+        if not hierarchy and not new.any():  # a class that the classifier never learnt is not renamed
+            self._allowed[class_numbers(detected, known) < 0] = False
+        if not self._allowed.any():
+            raise ModelError(f"{model} knows no class in the detector's families. Check --hierarchy and the model.")
+
+    def __call__(self, run: SceneRun, found: Detections) -> Detections:
+        """Rename the boxes, and lower each score by the chance that its box holds nothing."""
+        if not len(found.scores):
+            return found
+        scores, classes = found.scores.copy(), found.classes.copy()
+        store = ShapeStore.of(shapes_of(found.boxes, run.grid), run.grid.crs)
+        views = [View(run.mosaic, store, np.arange(len(store)))]
+        for _, rows, probabilities in classify_sites(views, self._model, self._workers, silent):
+            odds = probabilities * self._model.card.class_weights * self._allowed[found.classes[rows]]
+            classes[rows] = np.where(odds.any(axis=1), self._numbers[odds.argmax(axis=1)], classes[rows])
+            scores[rows] *= np.where(odds.any(axis=1), probabilities[:, self._real].sum(axis=1).clip(max=1), 1)
+        return Detections(found.boxes, scores, classes)

@@ -1,0 +1,1 @@
+"""Train models that put boxes around objects."""

@@ -1,0 +1,126 @@
+"""Draw batches of crops with their boxes."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from overlens.arrays import Floats, Ids, Mask, Pixels
+from overlens.boxes import bounds_of, corners_of, from_bounds, from_corners, longest_sides
+from overlens.training.colour import vary_colours
+from overlens.training.crops import UNLABELLED, Chip, place_near, random_rotation, warp
+from overlens.training.detectors.base import GROUND_STRIDE
+
+_ON_OBJECTS = float(os.environ.get("ONOBJ", 0.75))
+_LEAST_VISIBLE, _LEAST_PX = 0.5, 3
+_RAREST = 10  # a class with fewer labels is drawn as if it had this many, or they would be learnt by heart
+
+
+class ChipObjects(NamedTuple):
+    points: Floats  # (n, k, 2): each box's corners if boxes are oriented, and else points around the object
+    classes: Ids
+    counted: Mask  # the others are neither object nor ground
+    own: Mask  # those that this chip's pass has to find
+
+
+class Batch(NamedTuple):
+    images: Floats  # (batch, 3, side, side), normalised
+    objects: Floats  # see `BoxNetwork.loss`
+    ground: Ids
+
+
+class Pool:
+    """Chips to draw from. An object's chance is its class's count to the power of minus `balance`."""
+
+    def __init__(self, chips: Sequence[tuple[Chip, ChipObjects]], balance: float) -> None:
+        self._chips = chips
+        self._homes = np.repeat(np.arange(len(chips)), [objects.own.sum() for _, objects in chips])
+        self._centres = np.concatenate([objects.points[objects.own].mean(axis=1) for _, objects in chips])
+        classes = np.concatenate([objects.classes[objects.own] for _, objects in chips])
+        self._object_ends = np.cumsum(np.bincount(classes)[classes].clip(_RAREST) ** -float(balance))
+        self._ground_ends = np.cumsum([chip.labelled_px for chip, _ in chips])
+
+    def draw(self, rng: np.random.Generator) -> tuple[Chip, ChipObjects, Floats]:
+        """Return a chip, and a point on it: mostly an object's centre, and otherwise anywhere."""
+        if rng.random() < _ON_OBJECTS:
+            i = np.searchsorted(self._object_ends, rng.random() * self._object_ends[-1])
+            return *self._chips[self._homes[i]], self._centres[i]
+        chip, objects = self._chips[np.searchsorted(self._ground_ends, rng.random() * self._ground_ends[-1])]
+        return chip, objects, chip.anywhere[rng.integers(len(chip.anywhere))]
+
+
+@dataclass(frozen=True)
+class BoxCropper:
+    side: int
+    batch: int
+    longest: float  # a longer object is a coarser pass's to find
+    oriented: bool
+    hide_unlabelled: bool
+    normalise: Callable[[Pixels], Floats]
+    zoom: float
+    turns: str
+    flips: bool
+    colour: float
+    grey: float
+    box_jitter: float
+
+    def draw(self, pool: Pool, rng: np.random.Generator) -> Batch:
+        images, rows, ground = zip(*(self._crop(*pool.draw(rng), rng) for _ in range(self.batch)), strict=True)
+        objects = np.tile(np.array([0, 0, 1, 1, 0, -1], dtype=np.float32), (self.batch, max(1, *map(len, rows)), 1))
+        for padded, own in zip(objects, rows, strict=True):
+            padded[: len(own)] = own
+        return Batch(np.stack(images), objects, np.stack(ground))
+
+    def _crop(
+        self, chip: Chip, objects: ChipObjects, point: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, Ids]:
+        arrays = chip.load()
+        turn = np.eye(2) if self.turns == "none" else random_rotation(rng, 0.5 if self.turns == "any" else 0)
+        linear = turn * self.zoom ** rng.uniform(-1, 1) * (-1 if self.flips and rng.random() < 0.5 else 1, 1)
+        to_chip = place_near(point, linear, self.side, np.array(arrays.ground.shape[::-1]), rng)
+        boxes, wanted, doubtful = self._boxes(objects, to_chip)
+        rows = np.column_stack([self._jittered(boxes[wanted], rng), objects.classes[wanted]])
+
+        # OpenCV counts from the centres of pixels, and boxes from their corners.
+        to_chip[:, 2] += linear.sum(axis=1) / 2 - 0.5
+        ground = warp(arrays.ground, to_chip, self.side)
+        pixels = warp(arrays.pixels, to_chip, self.side, cv2.INTER_LINEAR)
+        if self.colour:
+            pixels = vary_colours(pixels, chip.limits, self.colour, rng)
+        if rng.random() < self.grey:
+            pixels = cv2.transform(pixels, np.full((3, 3), 1 / 3))
+        shown = (ground > 0).view(np.uint8)
+        # Only the middle of a large object is spared: its parts must not be taken for smaller ones.
+        spared = boxes[doubtful]
+        spared[:, 2:4] = spared[:, 2:4].clip(max=self.longest / 2)
+        _fill(ground, spared, UNLABELLED)
+        if self.hide_unlabelled:
+            shown &= _fill((ground != UNLABELLED).view(np.uint8), boxes[wanted], 1)
+        cells = slice(GROUND_STRIDE // 2, None, GROUND_STRIDE)
+        return self.normalise(cv2.copyTo(pixels, shown)), rows, ground[cells, cells]
+
+    def _boxes(self, objects: ChipObjects, to_chip: Floats) -> tuple[Floats, Mask, Mask]:
+        """Return the objects' boxes in the crop, which of them to learn, and which others show in it."""
+        points = (objects.points - to_chip[:, 2]) @ np.linalg.inv(to_chip[:, :2]).T
+        whole = from_corners(points) if self.oriented else from_bounds(np.hstack([points.min(1), points.max(1)]))
+        bounds = bounds_of(whole)
+        inside = from_bounds(bounds.clip(0, self.side))
+        visible = inside[:, 2:4].prod(axis=1) / (bounds[:, 2:] - bounds[:, :2]).prod(axis=1).clip(1e-6)
+        lengths = longest_sides(whole)
+        wanted = objects.counted & (visible >= _LEAST_VISIBLE) & (lengths >= _LEAST_PX) & (lengths <= self.longest)
+        boxes = whole if self.oriented else np.where(lengths[:, None] <= self.longest, inside, whole)
+        boxes[:, 2:4] = boxes[:, 2:4].clip(1)
+        return boxes, wanted, ~wanted & (visible > 0)
+
+    def _jittered(self, boxes: Floats, rng: np.random.Generator) -> Floats:
+        moves = rng.uniform(-self.box_jitter, self.box_jitter, (len(boxes), 4)) * boxes[:, [2, 3, 2, 3]]
+        return np.column_stack([boxes[:, :4] + moves, boxes[:, 4]])
+
+
+def _fill(raster: Ids, boxes: Floats, value: int) -> Ids:
+    for corners in corners_of(boxes).round().astype(np.int32):
+        cv2.fillConvexPoly(raster, corners, (value,))
+    return raster

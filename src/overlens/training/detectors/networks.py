@@ -1,0 +1,45 @@
+"""Build a detector from its design, and carry a trained one over to other classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from overlens.models.detector import Detector
+from overlens.tasks.objects.labels import class_numbers
+from overlens.training.detectors.base import BoxNetwork
+from overlens.training.detectors.lean import LeanDetector
+from overlens.training.detectors.published import FasterRcnn, RetinaNet, Ssd
+from overlens.training.detectors.yolo import YoloV3
+from overlens.training.export import load_weights
+from overlens.training.networks import explained
+
+DETECTORS: dict[str, Any] = {
+    "lean": LeanDetector,
+    "yolov3": YoloV3,
+    "ssd": Ssd,
+    "retinanet": RetinaNet,
+    "faster-rcnn": FasterRcnn,
+}
+
+
+def build_detector(design: dict[str, Any], classes: int, *, oriented: bool, pretrained: bool) -> BoxNetwork:
+    with explained(design["detector"], design["encoder"]):
+        kind = DETECTORS[design["detector"]]
+        options = design["options"] | ({"oriented": oriented} if kind.orients else {})
+        network: BoxNetwork = kind(design["encoder"], classes, pretrained=pretrained, **options)
+    return network
+
+
+def inherit(network: BoxNetwork, classes: Sequence[str], parent: Detector) -> None:
+    """Take all the parent's weights, and of its last layers the classes that both have."""
+    card = parent.card
+    old = build_detector(card.network, len(card.classes), oriented=card.oriented, pretrained=False)
+    load_weights(old, parent.path)
+    positions = class_numbers(classes, card.classes)
+    for (layer, anchors, fixed, each), (source, *_) in zip(network.class_layers(), old.class_layers(), strict=True):
+        for new, learnt in zip(layer.parameters(), source.parameters(), strict=True):
+            rows, learnt_rows = (tensor.data.unflatten(0, (anchors, -1)) for tensor in (new, learnt))
+            rows[:, :fixed] = learnt_rows[:, :fixed]
+            named, learnt_named = (part[:, fixed:].unflatten(1, (-1, each)) for part in (rows, learnt_rows))
+            named[:, positions >= 0] = learnt_named[:, positions[positions >= 0]]
+            learnt.data = new.data
+    network.load_state_dict(old.state_dict())

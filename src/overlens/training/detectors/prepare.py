@@ -1,0 +1,118 @@
+"""Put labelled objects onto chips, at the scale of each pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Shapes
+from overlens.boxes import bounds_of, corners_of, longest_sides
+from overlens.imagery.grid import Grid, Window
+from overlens.imagery.reader import Reader, cells_touching
+from overlens.labels.boxes.dataset import BoxData, BoxScene
+from overlens.models.card import DetectorCard
+from overlens.scoring.objects import Truths
+from overlens.tasks.objects.labels import truths_on
+from overlens.tasks.objects.search import pass_grids, sizes_of_pass
+from overlens.training.chips import Sheet, cut_chips, store_chip
+from overlens.training.crops import LABELLED, PRESUMED_EMPTY, UNLABELLED
+from overlens.training.detectors.crops import ChipObjects
+from overlens.training.run import Run
+from overlens.training.split import Example
+
+_TURNS = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+_DIRECTIONS = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
+_MOST_PRESUMED_PX = 60_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Boxed(Example):
+    """A cell and a margin around it, so that each object whose centre is in the cell is whole."""
+
+    objects: ChipObjects
+    boxes: Floats
+    cell: Window  # in the chip's pixels
+    level: int
+
+
+@dataclass(eq=False)
+class _Sheet(Sheet[Boxed]):
+    card: DetectorCard
+    level: int
+    truths: Truths
+    points: Floats
+    presumed_px: float  # how much of the unlabelled ground to take for empty
+
+    def cells(self, side: int) -> list[Window]:
+        labelled = super().cells(side)
+        if self.region is None or not self.presumed_px:
+            return labelled
+        others = sorted(set(cells_touching(self.mosaic, self.grid, self.grid.even_side(side))) - set(labelled))
+        wanted = min(len(others), int(np.ceil(self.presumed_px / side**2)))
+        spread = np.argsort(np.arange(len(others)) * (5**0.5 - 1) / 2 % 1)[:wanted]
+        return labelled + sorted((others[i] for i in spread), key=lambda cell: cell.top)
+
+    def cut(self, reader: Reader, cell: Window, path: Path) -> Boxed | None:
+        window = cell.grown(self.card.halo).clipped(self.grid.window)
+        if (image := reader.read(window)) is None:
+            return None
+        inside = self.inside_region(window)
+        elsewhere = PRESUMED_EMPTY if self.presumed_px else UNLABELLED
+        ground = np.where(inside, np.uint8(LABELLED), np.uint8(elsewhere)) * image.valid
+
+        bounds, corner = bounds_of(self.truths.boxes), np.array(window[:2])
+        near = ((bounds[:, :2] < window[2:]) & (bounds[:, 2:] > corner)).all(axis=1)
+        boxes, classes, ignored = (values[near] for values in self.truths)
+        boxes[:, :2] -= corner
+        core = Window(*(np.array(cell) - np.tile(corner, 2)).tolist())
+        counted = ~ignored & on_cell(boxes, core, ground)
+        least, most = sizes_of_pass(self.level, self.card)
+        own = counted & (longest_sides(boxes) > least) & (longest_sides(boxes) <= most)
+        ids = np.zeros(window.shape, dtype=np.uint16)
+        chip = store_chip(path, image, ids, ground, boxes[own, :2], self.grid.gsd, loose=not inside.any())
+        objects = ChipObjects(self.points[near] - corner, classes, counted, own)
+        # A coarse chip spans many fine ones, so it can only be held out with them when it is a whole image.
+        return Boxed(chip, self.dataset, self.place_of(cell), objects, boxes, core, self.level) if chip else None
+
+
+def on_cell(boxes: Floats, cell: Window, ground: Any) -> Any:
+    """Return which boxes have their centre in the cell, on labelled ground."""
+    cols, rows = boxes[:, :2].clip(0, np.array(ground.shape[::-1]) - 1).astype(int).T
+    within = (cols >= cell.left) & (cols < cell.right) & (rows >= cell.top) & (rows < cell.bottom)
+    return within & (ground[rows, cols] == LABELLED)
+
+
+def prepare(datasets: Sequence[BoxData], card: DetectorCard, run: Run, *, presume_empty: bool) -> list[Boxed]:
+    """With `presume_empty`, a sample of the ground that nobody labelled is kept too."""
+    partly = sum(scene.region is not None for dataset in datasets for scene in dataset.scenes)
+    presumed_px = _MOST_PRESUMED_PX / max(1, partly) if presume_empty else 0
+
+    def sheets() -> Iterator[_Sheet]:
+        for number, dataset in enumerate(datasets):
+            for scene in dataset.scenes:
+                for level, grid in enumerate(pass_grids(scene.mosaic, card)):
+                    truths = truths_on(grid, scene, card.classes, card.oriented)
+                    points = corners_of(truths.boxes) if card.oriented else _around(scene, dataset, grid, truths.boxes)
+                    region = grid.to_pixels(scene.region, grid.crs)
+                    yield _Sheet(
+                        number, scene.mosaic, grid, scene.place, region, card, level, truths, points, presumed_px
+                    )
+
+    return cut_chips(list(sheets()), run)
+
+
+def _around(scene: BoxScene, dataset: BoxData, grid: Grid, boxes: Floats) -> Floats:
+    """Return points around each object whose bounds are its box, and stay close to it when they are turned.
+
+    They are taken from its outline, if that is known, and else from the ellipse inside the box.
+    """
+    unit = np.tile(_DIRECTIONS / 2, (len(boxes), 1, 1))
+    shapes: Shapes = np.where(shapely.is_missing(scene.outlines) & dataset.oriented, scene.boxes, scene.outlines)
+    for i in np.flatnonzero(shapely.area(shapes) > 0):
+        points = np.column_stack(~grid.transform @ tuple(shapely.get_coordinates(shapes[i]).T))
+        points = (points - points.min(axis=0)) / np.ptp(points, axis=0) - 0.5
+        unit[i] = points[(points @ _DIRECTIONS.T).argmax(axis=0)]
+    return np.asarray(boxes[:, None, :2] + unit * boxes[:, None, 2:4])

@@ -1,0 +1,128 @@
+"""Train a detector, from labelled scenes to a checked model file."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from overlens.errors import LabelError, ModelError
+from overlens.labels.boxes.dataset import BoxData
+from overlens.models.card import DetectorCard
+from overlens.models.detector import Detector
+from overlens.models.runtime import normalise
+from overlens.training.config import DetectorConfig, DetectorTrainingConfig, inherited_design
+from overlens.training.detectors.base import BoxNetwork
+from overlens.training.detectors.card import draft_card
+from overlens.training.detectors.crops import BoxCropper, Pool
+from overlens.training.detectors.networks import DETECTORS, build_detector, inherit
+from overlens.training.detectors.prepare import prepare
+from overlens.training.detectors.validation import Validation
+from overlens.training.detectors.yolo import cluster_anchors
+from overlens.training.export import export_detector
+from overlens.training.run import Run
+from overlens.training.split import hold_out
+
+log = logging.getLogger(__name__)
+
+_BATCH_PX = 200_000
+_FINE_TUNING_SHARE = 0.5  # of the learning rate
+
+
+def train_detector(
+    datasets: Sequence[BoxData],
+    run: Run,
+    config: DetectorConfig,
+    parent: Detector | None,
+    hierarchy: Mapping[str, str],
+    *,
+    presume_empty: bool,
+) -> dict[str, Any]:
+    """Train within the run's budget, write the model, and return a summary."""
+    network, card = _start(datasets, config, parent, hierarchy)
+    log.info("%s", _describe_scale(card))
+    with run.trial():
+        noise = np.random.default_rng(0).integers(
+            256, size=(512, 512, 3), dtype=np.uint8
+        )  # a blank would tie all boxes
+        export_detector(network, card, run.path, noise)
+
+    examples = prepare(datasets, card, run, presume_empty=presume_empty and network.weighs_ground)
+    if not any(example.objects.own.any() for example in examples):
+        raise LabelError(f"{datasets[0].path} has no labelled object on valid imagery. Check the labels.")
+    training, held_out = hold_out(examples, run.validation_pixels())
+    validation = Validation(held_out, card)
+    # A class must not be lost to training because the held-out places have all of it.
+    if _classes_in(training) != _classes_in(examples):
+        validation.finish_on_all_labels()
+    settings, cropper = config.training, _cropper(card, config.training, network)
+    early, late = (Pool([(e.chip, e.objects) for e in part], settings.balance) for part in (training, examples))
+    outcome = run.fit(
+        network,
+        draw=lambda spent, rng: cropper.draw(early if spent < validation.all_labels_from else late, rng),
+        objective=lambda forward, batch, spent: forward(*batch),
+        validation=validation,
+        learning_rate=settings.learning_rate or network.learning_rate * (_FINE_TUNING_SHARE if parent else 1),
+        weight_decay=settings.weight_decay,
+        must_beat_start=parent is not None and parent.card.classes == card.classes,
+    )
+    thresholds = validation.thresholds()
+    scores = validation.summary(thresholds.score)
+    card = card.model_copy(update={"thresholds": thresholds, "scores": {"validation": scores} if scores else {}})
+    sample = max(examples, key=lambda example: len(example.chip.objects)).chip.load().pixels
+    return outcome | {
+        "validation": scores,
+        **card.model_dump(
+            mode="json", include={"classes", "oriented", "thresholds", "gsd", "halo", "passes", "licence"}
+        ),
+        "export_difference": export_detector(network, card, run.path, sample),
+    }
+
+
+def _start(
+    datasets: Sequence[BoxData], config: DetectorConfig, parent: Detector | None, hierarchy: Mapping[str, str]
+) -> tuple[BoxNetwork, DetectorCard]:
+    if parent and parent.card.output != "boxes":
+        raise ModelError(f"{parent.name} is a wrapped model, which overlens can run but not train. Drop --from.")
+    design = inherited_design(config.network, parent)
+    if design["detector"] not in DETECTORS:
+        raise ModelError(f"There is no detector named {design['detector']!r}. Choose from: {', '.join(DETECTORS)}.")
+    orients = DETECTORS[design["detector"]].orients
+    if not orients and any(dataset.oriented for dataset in datasets):
+        log.warning("The labels are oriented, but %s gives upright boxes.", design["detector"])
+    card, sides = draft_card(
+        datasets, config, design, orients=orients, hierarchy=hierarchy, parent=parent.card if parent else None
+    )
+    if design["detector"] == "yolov3" and "anchors" not in design["options"]:
+        sides = sides.clip(2, card.largest)
+        design["options"]["anchors"] = cluster_anchors(np.vstack([sides, sides[:, ::-1]]))  # crops are turned
+    pretrained = config.network.pretrained and not parent
+    network = build_detector(design, len(card.classes), oriented=card.oriented, pretrained=pretrained)
+    if parent:
+        inherit(network, card.classes, parent)
+    return network, card.model_copy(update={"network": design, "stride": network.stride, "window": network.window})
+
+
+def _cropper(card: DetectorCard, settings: DetectorTrainingConfig, network: BoxNetwork) -> BoxCropper:
+    side = settings.crop or int(np.clip(32 * round((1.25 * card.largest + 32) / 32), 128, 192))
+    return BoxCropper(
+        side=side,
+        batch=settings.batch or max(8, round(_BATCH_PX / side**2)),
+        longest=2 * card.largest * settings.zoom,
+        oriented=card.oriented,
+        hide_unlabelled=not network.weighs_ground,
+        normalise=partial(normalise, mean=card.mean, std=card.std),
+        **settings.model_dump(include={"zoom", "turns", "flips", "colour", "grey", "box_jitter"}),
+    )
+
+
+def _classes_in(examples: Sequence[Any]) -> set[int]:
+    return {number for example in examples for number in example.objects.classes[example.objects.own].tolist()}
+
+
+def _describe_scale(card: DetectorCard) -> str:
+    gsd = card.scale.working_gsd(card.gsd.assumed)
+    size = f"{gsd:.3g} m" if card.measured else f"{gsd:.3g} times the images' own"
+    coarser = f" Objects over {card.largest} px get {card.passes - 1} coarser pass(es)." if card.passes > 1 else ""
+    return f"From the labels' sizes, the pixel size is {size} and the halo {card.halo} px.{coarser}"
