@@ -1,6 +1,8 @@
 """The same ground gives the same buildings however it is saved, and unusable imagery says why."""
 
 import numpy as np
+import PIL.Image
+import PIL.ImageOps
 import pytest
 import rasterio
 import rasterio.shutil
@@ -15,7 +17,7 @@ import overlens
 from overlens.errors import ImageryError
 from overlens.imagery.grid import Scale, Window, plan_grid
 from overlens.imagery.ground import apply_affine
-from overlens.imagery.mosaic import open_mosaics
+from overlens.imagery.mosaic import open_mosaics, shared_roles
 from overlens.imagery.reader import Reader
 from overlens.imagery.tile_names import tile_transform
 
@@ -309,3 +311,59 @@ def test_linked_folders_are_searched_once(tmp_path):
     (tmp_path / "scenes" / "more").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "scenes" / "loop").symlink_to(tmp_path / "scenes")
     assert len(open_mosaics([str(tmp_path / "scenes")])) == 1
+
+
+def save_photo(path, orientation, shape=(40, 56)):
+    exif = PIL.Image.Exif()
+    exif[274] = orientation
+    PIL.Image.fromarray(np.moveaxis(noise(*shape, 0.5).pixels, 0, 2)).save(
+        path, exif=exif, lossless=True, subsampling=0
+    )
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "png", "webp"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photo_is_turned_as_its_exif_says(orientation, suffix, tmp_path):
+    path = save_photo(tmp_path / f"a.{suffix}", orientation)
+    with path.open("rb") as file:
+        seen = np.array(PIL.ImageOps.exif_transpose(PIL.Image.open(file)))
+    (source,) = open_mosaics([str(path)])[0].sources
+    assert (source.height, source.width) == seen.shape[:2]
+    np.testing.assert_allclose(read_whole(path).pixels, seen, atol=3 if suffix == "jpg" else 0)
+
+
+def test_a_georeferenced_photo_is_not_turned(tmp_path):
+    (tmp_path / "a.jgw").write_text("0.5\n0\n0\n-0.5\n500000\n5000000\n")
+    assert read_whole(save_photo(tmp_path / "a.jpg", 6)).valid.shape == (40, 56)
+
+
+def test_a_truncated_turned_photo_is_an_error(tmp_path):
+    path = save_photo(tmp_path / "a.png", 6, (400, 400))
+    path.write_bytes(path.read_bytes()[:100_000])
+    with pytest.raises(ImageryError, match="damaged"):
+        read_whole(path)
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(("dtype", "gsd"), [("uint8", 0.5), ("uint16", 0.13)])
+@pytest.mark.parametrize("count", [1, 2, 4, 8, 13])
+def test_every_band_can_be_read(count, dtype, gsd, named, tmp_path):
+    pixels = np.random.default_rng(0).integers(20, 40, (count, 13 * 16, 40), dtype=dtype)
+    for band in range(count):
+        pixels[band, 16 * band : 16 * band + 16] += 60
+    names = [f"B{band + 1:02}" for band in range(count)] if named else None
+    path = noise(1, 1, gsd).but(pixels=pixels).save(tmp_path / "a.tif", names=names, photometric="minisblack")
+    (mosaic,) = open_mosaics([str(path)])
+    with Reader(mosaic.with_bands(shared_roles([mosaic])), plan_grid(mosaic, SCALE)) as reader:
+        profiles = reader.read(reader.grid.window).pixels[:, 5]
+    bright = [np.flatnonzero(band > band.max() * 0.7).mean() * reader.grid.gsd / gsd // 16 for band in profiles.T]
+    assert set(bright) == set(range(count))
+    assert len(bright) == (count if count > 2 else count + 2)
+
+
+def test_only_bands_that_every_scene_has_are_shared(tmp_path):
+    for name, further in (("a", ["nir", "swir", "height"]), ("b", ["Height", "NIR"])):
+        pixels = np.ones((3 + len(further), 8, 8), dtype=np.uint16)
+        Scene(pixels).save(tmp_path / f"{name}.tif", names=["red", "green", "blue", *further])
+    assert shared_roles(open_mosaics([str(tmp_path)])) == ("nir",)

@@ -10,7 +10,9 @@ from rasterio.enums import ColorInterp
 from overlens.errors import ImageryError
 
 COLOURS = ("red", "green", "blue")
+HEIGHT = "height"  # the role of the band that a DSM gives
 WORLDVIEW_RGB = (5, 3, 2)
+_SENTINEL_RGB = (4, 3, 2)
 _USUAL_ROLES = {
     4: ("", "", "", "nir"),
     8: ("coastal", "blue", "green", "yellow", "red", "rededge", "nir", "nir2"),
@@ -52,10 +54,14 @@ def choose_bands(dataset: Any, asked: Sequence[int] | None) -> Bands:
     count = sum(tag != ColorInterp.alpha for tag in dataset.colorinterp)
     if count == 1:
         return Bands((1,), "palette" if tags[0] == "palette" else "grey")
+    if count == 2:
+        return Bands((1,), "as grey", guessed=True)
     if count in (3, 4):
         return Bands((1, 2, 3), "in file order", guessed=count == 4)
     if count == 8:
         return Bands(WORLDVIEW_RGB, "in WorldView order", guessed=True)
+    if count == 13:
+        return Bands(_SENTINEL_RGB, "in Sentinel-2 order", guessed=True)
     raise ImageryError(
         f"{dataset.name} has {count} bands, and none is named red, green or blue. "
         "Choose them with --bands, as in --bands 3,2,1, or give one band for grey."
@@ -66,9 +72,10 @@ def name_other_bands(dataset: Any, colours: Bands) -> tuple[tuple[str, int], ...
     """Return the role and number of each band that is not a colour: by its name, else by the usual order."""
     numbers = [number for number, tag in enumerate(dataset.colorinterp, 1) if tag != ColorInterp.alpha]
     usual = dict(zip(numbers, _USUAL_ROLES.get(len(numbers), ()), strict=False))
-    roles = {}
+    roles: dict[str, int] = {}
     for number in (number for number in numbers if number not in colours.indexes):
         name = re.sub(r"band|[\W_]", "", (dataset.descriptions[number - 1] or "").lower())
-        name = "" if name.isdigit() else _SYNONYMS.get(name, name)
+        # A file's own heights would be stretched, so they must not pass for a DSM's.
+        name = "" if name.isdigit() or name == HEIGHT or name in roles else _SYNONYMS.get(name, name)
         roles[name or usual.get(number) or f"band{number}"] = number
     return tuple((role, number) for role, number in roles.items() if role not in COLOURS)

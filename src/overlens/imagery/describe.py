@@ -5,6 +5,7 @@ from typing import Any
 
 import shapely
 
+from overlens.imagery.bands import HEIGHT
 from overlens.imagery.dates import find_capture
 from overlens.imagery.grid import Scale
 from overlens.imagery.ground import crs_name
@@ -80,8 +81,9 @@ def assumptions(mosaics: Sequence[Mosaic], scale: Scale, *, overlaps: bool = Tru
 
 def missing_bands(mosaics: Sequence[Mosaic], roles: Sequence[str]) -> list[str]:
     """Return a note if a file lacks some of these bands."""
-    for source in (source for mosaic in mosaics for source in mosaic.sources):
-        if missing := [role for role in roles if role not in dict(source.other_bands)]:
+    for source, dsm in ((source, mosaic.dsm) for mosaic in mosaics for source in mosaic.sources):
+        present = {*dict(source.other_bands), *([HEIGHT] if dsm else [])}
+        if missing := [role for role in roles if role not in present]:
             return [f"{source.path} lacks the model's band(s) {', '.join(missing)}, so it is judged by the others."]
     return []
 

@@ -16,9 +16,9 @@ from rasterio.errors import RasterioError
 from overlens.arrays import Mask, Pixels
 from overlens.errors import ImageryError
 from overlens.imagery.grid import Window
+from overlens.imagery.photos import UPRIGHT, decode_whole
 from overlens.imagery.source import Source, gdal_settings, open_dataset
 
-_MAX_OPEN = 64
 _FILL_BELOW, _FILL_ABOVE = -9999, 1e30
 
 
@@ -33,48 +33,68 @@ class _Handle:
 class Handles:
     """Open files. A GDAL handle serves one thread at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_open: int = 64) -> None:
+        self._most_open = most_open
         self._open: OrderedDict[tuple[str, int], _Handle] = OrderedDict()
         self._lock = threading.Lock()
 
     def read(self, source: Source, window: Window) -> tuple[Pixels, Mask] | None:
         """Return the chosen bands as stored, and where they are valid; None if they are nowhere valid."""
-        with self._borrow(source) as dataset, gdal_settings():
+        with self.borrow(source) as dataset:
             try:
                 return _read(dataset, source, window)
             except RasterioError as error:
-                raise ImageryError(
-                    f"{source.path} cannot be read near column {window.left * source.step[0]:.0f}, "
-                    f"row {window.top * source.step[1]:.0f}: {error.__cause__ or error} "
-                    "The file is damaged or incomplete: get a new copy."
-                ) from error
+                near = f" near column {window.left * source.step[0]:.0f}, row {window.top * source.step[1]:.0f}"
+                raise _damaged(source, error, near) from error
 
     def close(self) -> None:
         self._close_idle(keep=0)
 
     @contextmanager
-    def _borrow(self, source: Source) -> Iterator[Any]:
+    def borrow(self, source: Source) -> Iterator[Any]:
+        """Yield the file's rasterio dataset, upright, for this thread alone."""
         # Threads share a striped file's handle, and so its cache: each strip is then decoded once.
-        key = (source.path, 0 if source.striped else threading.get_ident())
+        key = (source.path, 0 if source.striped or source.orientation != UPRIGHT else threading.get_ident())
         with self._lock:
             handle = self._open.setdefault(key, _Handle())
             self._open.move_to_end(key)
             handle.users += 1
         try:
-            with handle.lock:
+            with handle.lock, gdal_settings():
                 if handle.dataset is None:
-                    handle.dataset = open_dataset(source.path, handle.closing)
+                    handle.dataset = _open(source, handle.closing)
                 yield handle.dataset
+        except RasterioError as error:
+            raise _damaged(source, error) from error
         finally:
             with self._lock:
                 handle.users -= 1
-            self._close_idle(keep=_MAX_OPEN)
+            self._close_idle(keep=self._most_open)
 
     def _close_idle(self, keep: int) -> None:
         with self._lock:
             idle = [key for key, handle in self._open.items() if not handle.users]
             for key in idle[: max(0, len(self._open) - keep)]:
                 self._open.pop(key).closing.close()
+
+
+def is_measurement(values: Pixels) -> Mask:
+    """Sensors never record NaN or -9999. Those are fill."""
+    return np.asarray((values > _FILL_BELOW) & (values < _FILL_ABOVE))
+
+
+def _open(source: Source, closing: ExitStack) -> Any:
+    if source.orientation == UPRIGHT and not source.large_photo:
+        return open_dataset(source.path, closing)
+    with ExitStack() as stored:
+        return decode_whole(open_dataset(source.path, stored), source.orientation, closing)
+
+
+def _damaged(source: Source, error: RasterioError, near: str = "") -> ImageryError:
+    return ImageryError(
+        f"{source.path} cannot be read{near}: {error.__cause__ or error} "
+        "The file is damaged or incomplete: get a new copy."
+    )
 
 
 def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] | None:
@@ -103,8 +123,8 @@ def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] |
         rgba = colours.take(planes[0], axis=0, mode="clip")
         planes, valid = np.moveaxis(rgba[..., :3], 2, 0), valid & (rgba[..., 3] > 0)
     if planes.dtype != np.uint8:
-        # Sensors never record NaN, -9999 or zero in every band. Those are fill, and would skew the stretch.
-        valid &= ((planes > _FILL_BELOW) & (planes < _FILL_ABOVE)).all(axis=0) & planes.any(axis=0)
+        # Zero in every band is fill too, and would skew the stretch.
+        valid &= is_measurement(planes).all(axis=0) & planes.any(axis=0)
         planes = np.where(valid, planes, 0).astype(np.float32, copy=False)
     further = [
         np.where(valid, np.nan_to_num(dataset.read(band, out_shape=(rows, cols), **where)) if band else 0, 0)

@@ -58,7 +58,7 @@ class Layer:
     @cached_property
     def reduction(self) -> tuple[int, int]:
         """How many columns and rows are averaged into one pixel before interpolating."""
-        across, down = _pixels_per_grid_pixel(_grid_to_source(self.grid, self.first))
+        across, down = pixels_per_grid_pixel(self.grid, self.first)
         return max(1, int(across + 0.01)), max(1, int(down + 0.01))
 
     @cached_property
@@ -133,7 +133,7 @@ def build_layers(mosaic: Mosaic, grid: Grid) -> list[Layer]:
     sizes = mosaic.gsds or [1.0]
     for _, source in sorted(zip(sizes, mosaic.sources, strict=True), key=lambda pair: round(math.log(pair[0]), 1)):
         if source.overviews:
-            source = source.coarsened(min(_pixels_per_grid_pixel(_grid_to_source(grid, source))) * 1.01)
+            source = source.coarsened(min(pixels_per_grid_pixel(grid, source)) * 1.01)
         alike = by_kind[source.crs, source.dtype]
         # Trying only recent layers keeps the time linear when no two files line up.
         if not any(layer.adopt(source) for layer in alike[-8:]):
@@ -156,8 +156,8 @@ def _grid_to_source(grid: Grid, source: Source, near: Window | None = None) -> A
     return ~source.transform @ Affine(a, b, centre[0], d, e, centre[1]) @ Affine.translation(-x, -y)
 
 
-def _pixels_per_grid_pixel(to_source: Affine) -> tuple[float, float]:
-    to_grid = ~to_source
+def pixels_per_grid_pixel(grid: Grid, source: Source) -> tuple[float, float]:
+    to_grid = ~_grid_to_source(grid, source)
     return 1 / math.hypot(to_grid.a, to_grid.d), 1 / math.hypot(to_grid.b, to_grid.e)
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ import shapely
 
 from overlens.arrays import Floats, Shapes
 from overlens.errors import ImageryError
+from overlens.files import PathLike
 from overlens.groups import connected_groups
-from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_points
+from overlens.imagery.bands import HEIGHT
+from overlens.imagery.dsm import Dsm, open_dsm
+from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_extent, reproject_points
 from overlens.imagery.source import Source, find_rasters, open_source
 
 _SAME_GROUND_IOU = 0.8
 _ADJOINING_PX = 2
+_MIN_DSM_COVER = 0.9  # a survey's DSM and its orthophoto end in slightly different places
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,8 @@ class Mosaic:
 
     sources: tuple[Source, ...]
     stated_gsd: float | None = None  # the user's word on the pixel size, which outranks the files'
+    dsm: Dsm | None = None
+    roles: tuple[str, ...] = ()  # of the bands that are read after the colours
 
     @property
     def name(self) -> str:
@@ -91,7 +98,25 @@ class Mosaic:
         return np.asarray(shapely.area(shapes) * square_unit)
 
     def with_bands(self, roles: Sequence[str]) -> "Mosaic":
-        return Mosaic(tuple(source.with_bands(roles) for source in self.sources), self.stated_gsd)
+        """Return the mosaic with these bands read after its colours. Those that it lacks read as zero."""
+        return replace(self, sources=tuple(source.with_bands(roles) for source in self.sources), roles=tuple(roles))
+
+    def with_dsm(self, dsm: Dsm) -> "Mosaic":
+        """Return the mosaic with a DSM to take the band `height` from."""
+        source, first = dsm.source, self.sources[0]
+        if source.placed_by and self.placed:
+            source = replace(source, crs=source.crs or self.crs)
+            ground = reproject_extent(shapely.union_all(self.outlines), self.crs, source.crs)
+            share = (ground & source.outline).area / ground.area if ground.is_valid else 0
+            if share < _MIN_DSM_COVER:
+                raise ImageryError(
+                    f"{source.path} covers {share:.0%} of {self.name}. Give a DSM of the whole scene, or check its CRS."
+                )
+        elif len(self.sources) == 1 and (laid := source.laid_over(first)):
+            source = laid
+        else:
+            raise ImageryError(f"{source.path} has neither the georeference nor the shape of {self.name}. Give it one.")
+        return replace(self, dsm=replace(dsm, source=source))
 
     def file_names_at(self, shapes: Shapes) -> list[str]:
         """Name the file under each shape."""
@@ -101,13 +126,35 @@ class Mosaic:
         return [self.sources[i].name for i in nearest]
 
 
-def open_mosaics(paths: Iterable[str], *, bands: Sequence[int] | None = None, gsd: float | None = None) -> list[Mosaic]:
+def open_mosaics(
+    paths: Iterable[str], *, bands: Sequence[int] | None = None, gsd: float | None = None, dsm: PathLike | None = None
+) -> list[Mosaic]:
     """Open files and folders. Georeferenced files that touch or overlap become one mosaic.
 
     Files with nearly the same extent are views of one place, such as two dates, and stay apart.
     Mosaics with a CRS come first, and those with no georeference last.
     """
-    return join_sources([open_source(path, bands) for path in find_rasters(paths)], gsd)
+    files = [file for file in find_rasters(paths) if dsm is None or Path(file).resolve() != Path(dsm).resolve()]
+    if not files:
+        raise ImageryError(f"{dsm} is both the DSM and the only imagery. Give the orthophoto as the scene.")
+    return attach_dsm(join_sources([open_source(file, bands) for file in files], gsd), dsm)
+
+
+def attach_dsm(mosaics: Sequence[Mosaic], path: PathLike | None) -> list[Mosaic]:
+    """Give each mosaic the DSM, if there is one."""
+    if path is None:
+        return list(mosaics)
+    dsm = open_dsm(str(path))
+    if len(mosaics) > 1 and not (dsm.source.placed_by and all(mosaic.placed for mosaic in mosaics)):
+        raise ImageryError(f"{path} can serve several scenes only if it and they are georeferenced. Run one at a time.")
+    return [mosaic.with_dsm(dsm) for mosaic in mosaics]
+
+
+def shared_roles(mosaics: Sequence[Mosaic]) -> tuple[str, ...]:
+    """Return the further bands that every file has, in the first one's order, and `height` if each has a DSM."""
+    first, *others = (dict(source.other_bands) for mosaic in mosaics for source in mosaic.sources)
+    roles = tuple(role for role in first if all(role in other for other in others))
+    return (*roles, HEIGHT) if all(mosaic.dsm for mosaic in mosaics) else roles
 
 
 def join_sources(sources: Sequence[Source], gsd: float | None, max_overlap_px: float = math.inf) -> list[Mosaic]:

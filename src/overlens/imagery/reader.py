@@ -10,9 +10,11 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Mask, Pixels
+from overlens.imagery.bands import HEIGHT
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.handles import Handles
+from overlens.imagery.height import Surface
 from overlens.imagery.layers import build_layers
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.stretch import Stretch, measure_detail
@@ -36,6 +38,7 @@ class Reader:
         self._handles = Handles()
         self._layers = build_layers(mosaic, grid)
         self._index = shapely.STRtree([layer.outline for layer in self._layers])
+        self._surface = Surface(mosaic.dsm, grid, self._handles) if mosaic.dsm and HEIGHT in mosaic.roles else None
         self.stretches: dict[str, Stretch] = {}  # by data type
         for dtype in sorted({source.dtype for source in mosaic.sources} - {"uint8"}):
             if sample := list(self._sample(dtype)):
@@ -68,7 +71,11 @@ class Reader:
             else:
                 cv2.copyTo(pixels, (valid & unfilled).view(np.uint8), image.pixels)
                 image.valid[valid] = True
-        return image if image is not None and image.valid.any() else None
+        if image is None or not image.valid.any():
+            return None
+        if self._surface:
+            image.pixels[..., 3 + self.mosaic.roles.index(HEIGHT)] = self._surface.height(window) * image.valid
+        return image
 
     def valid_area(self, windows: list[Window]) -> Any:
         """Return the ground in these windows that has valid pixels, in the mosaic's coordinates."""
@@ -113,7 +120,7 @@ def limited_cache(mosaics: list[Mosaic], grids: list[Grid], rows: int) -> Any:
     """Cap GDAL's cache, which would grow to 5% of memory, at what `rows` grid rows of striped files need."""
     needs = (
         source.width
-        * min(source.height, rows * grid.gsd / (mosaic.gsd or grid.gsd))
+        * min(source.height, rows * (grid.gsd / mosaic.gsd if mosaic.gsd else grid.transform.a))
         * (source.band_count * np.dtype(source.dtype).itemsize + 1)
         for mosaic, grid in zip(mosaics, grids, strict=True)
         for source in mosaic.sources

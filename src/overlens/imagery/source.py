@@ -21,6 +21,7 @@ from overlens.errors import ImageryError
 from overlens.files import files_under
 from overlens.imagery.bands import Bands, choose_bands, name_other_bands
 from overlens.imagery.ground import WGS84, apply_affine, metres_per_unit
+from overlens.imagery.photos import SIDEWAYS, UPRIGHT, read_orientation
 from overlens.imagery.tile_names import WEB_MERCATOR, tile_transform
 
 RASTER_SUFFIXES = frozenset(
@@ -28,6 +29,8 @@ RASTER_SUFFIXES = frozenset(
 )
 
 _SMALL_FILE_PX = 1024
+_LARGE_PHOTO_PX = range(4_000_000, 65_000_000)
+_SAME_ASPECT_PX = 1.5
 
 # Images with no georeference are ordinary input here.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -50,6 +53,8 @@ class Source:
     striped: bool
     overviews: tuple[int, ...]
     step: tuple[float, float] = (1, 1)  # full-resolution columns and rows in one pixel
+    orientation: int = UPRIGHT  # as in EXIF; the width and height are those after turning
+    large_photo: bool = False  # slow to decode twice, yet small enough to hold
 
     @property
     def name(self) -> str:
@@ -80,6 +85,23 @@ class Source:
     def without_georeference(self) -> "Source":
         """Return the file in pixel coordinates, for labels that are given in them."""
         return replace(self, transform=Affine.identity(), crs=None, placed_by=None)
+
+    def turned(self, orientation: int) -> "Source":
+        """Return an upright file as it is seen under an EXIF orientation."""
+        if orientation == UPRIGHT:
+            return self
+        width, height = (self.height, self.width) if orientation in SIDEWAYS else (self.width, self.height)
+        return replace(self, width=width, height=height, orientation=orientation, overviews=())
+
+    def laid_over(self, image: "Source") -> "Source | None":
+        """Return the file stretched over an image, corner to corner; None if their shapes differ."""
+        # One that was made from a photo's stored pixels lies on its side as they do.
+        for own in (self, self.turned(image.orientation)) if self.orientation == UPRIGHT else (self,):
+            across, down = image.width / own.width, image.height / own.height
+            if abs(across - down) * min(own.width, own.height) <= _SAME_ASPECT_PX * max(across, 1):
+                transform = image.transform @ Affine.scale(across, down)
+                return replace(own, transform=transform, crs=image.crs, placed_by=image.placed_by)
+        return None
 
     def with_bands(self, roles: Sequence[str]) -> "Source":
         """Return the file with these bands read after its colours. Those that it lacks read as zero."""
@@ -147,7 +169,7 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
         if dtype.startswith("complex"):
             raise ImageryError(f"{path} holds complex numbers, as radar does. Give optical imagery.")
         transform, crs, placed_by = _georeference(dataset, path)
-        return Source(
+        source = Source(
             path=path,
             width=dataset.width,
             height=dataset.height,
@@ -160,7 +182,9 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             other_bands=name_other_bands(dataset, chosen),
             striped=_is_striped(dataset),
             overviews=() if chosen.reason == "palette" else _overviews(dataset, path),
+            large_photo=dataset.driver == "JPEG" and not placed_by and math.prod(dataset.shape) in _LARGE_PHOTO_PX,
         )
+        return source if placed_by else source.turned(read_orientation(dataset))
 
 
 def find_rasters(paths: Iterable[str]) -> list[str]:
