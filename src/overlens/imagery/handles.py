@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -37,6 +37,12 @@ class Handles:
         self._most_open = most_open
         self._open: OrderedDict[tuple[str, int], _Handle] = OrderedDict()
         self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def read(self, source: Source, window: Window) -> tuple[Pixels, Mask] | None:
         """Return the chosen bands as stored, and where they are valid; None if they are nowhere valid."""

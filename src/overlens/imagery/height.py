@@ -33,11 +33,8 @@ def encode_height(metres: Floats) -> Pixels:
 
 def read_elevation(dsm: Dsm, grid: Grid, window: Window) -> Floats:
     """Return float32 metres at the centres of a window's pixels, and NaN where the DSM has no data."""
-    handles = Handles()
-    try:
+    with Handles() as handles:
         return Surface(dsm, grid, handles).elevation(window)
-    finally:
-        handles.close()
 
 
 class Surface:

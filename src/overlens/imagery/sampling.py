@@ -52,7 +52,7 @@ def nearest(values: Pixels, covering: Window, x: Floats, y: Floats, outside: flo
     # A point on a border must fall on the same side whatever the rounding.
     col = (np.floor(x + 1e-6) - covering.left + 1).clip(0, cols + 1).astype(np.intp)
     row = (np.floor(y + 1e-6) - covering.top + 1).clip(0, rows + 1).astype(np.intp)
-    return np.pad(values, 1, constant_values=outside).take(row * (cols + 2) + col)
+    return np.asarray(np.pad(values, 1, constant_values=outside).take(row * (cols + 2) + col))
 
 
 def bilinear(values: Floats, covering: Window, x: Floats, y: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""Land-cover labels: masks, label rasters and polygons become a class for each pixel."""
