@@ -327,7 +327,10 @@ def test_a_bad_table_says_why(text, cause, tmp_path):
         (lambda d: pair(d, TRUTH, "masks/a.jpg"), "as PNG"),
         (lambda d: pair(d, TRUTH * 0 + 255), "no labelled pixel"),
         (lambda d: pair(d, PHOTO), "no areas of one value"),
-        (lambda d: pair(d, np.arange(TRUTH.size, dtype=np.uint16).reshape(TRUTH.shape) // 8), "not for each object"),
+        (
+            lambda d: pair(d, np.arange(768, dtype=np.uint16).reshape(24, 32).repeat(4, 0).repeat(4, 1)),
+            "not for each object",
+        ),
         (lambda d: pair(pair(d), name="masks_12/a.png"), "both masks of"),
         (lambda d: pair(d) / "images", "no masks or polygons"),
         (lambda d: pair(d) / "masks", "no images"),

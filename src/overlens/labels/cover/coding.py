@@ -18,7 +18,7 @@ from overlens.labels.cover.table import ClassTable
 
 _USUALLY_UNLABELLED = (255, 65535)
 _BLURRED_GREYS = range(32, 255)  # ids are seldom this high unless they are spread out to be seen
-_LEAST_SOLID_SHARE = 0.02
+_MANY_VALUES, _LEAST_SOLID_SHARE = 128, 0.15  # a photo has more of the first and less of the second
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,8 @@ def work_out_coding(path: Path, masks: Sequence[Census], table: ClassTable | Non
             solid[mark] += mask.solid[value]
     lossy = any(mask.lossy for mask in masks)
     blurred = not (by_colour or palette) and _is_blurred(pixels, solid, table)
-    if (by_colour or blurred) and len(pixels) > 64:
-        area = sum(mask.source.width * mask.source.height for mask in masks)
-        if solid.total() < _LEAST_SOLID_SHARE * pixels.total() and pixels.total() > _LEAST_SOLID_SHARE * area:
-            raise not_a_mask(masks[0].source)
+    if len(pixels) > _MANY_VALUES and solid.total() < _LEAST_SOLID_SHARE * sum(mask.recorded for mask in masks):
+        raise not_a_mask(masks[0].source)
 
     reach: float = LOSSY_REACH if lossy else EXACT_REACH if by_colour or blurred else 0
     if by_colour:

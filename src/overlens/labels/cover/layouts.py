@@ -15,7 +15,7 @@ from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.cover.dataset import UNLABELLED, CoverData
 from overlens.labels.cover.legend import Labelled, colours_of, listed, merge
 from overlens.labels.cover.masks import read_masks
-from overlens.labels.cover.pairs import Found, Purpose, names_masks, split_named
+from overlens.labels.cover.pairs import Found, Purpose, for_purpose, names_masks, split_named
 from overlens.labels.cover.table import ClassTable, find_table, read_class_table
 
 # Listed here because the vector reader, which knows more of them, must not be imported for masks.
@@ -46,7 +46,7 @@ def open_cover(
     masked, others = _find_masks(list(map(Path, as_list(paths))), not_data)
     found = []
     for name, images, masks in masked:
-        table = given or _table_near(masks[0])
+        table = given or _table_near(for_purpose(masks, purpose)[0][0])
         labelled = read_masks(name, images, masks, table, bands=bands, gsd=gsd, purpose=purpose)
         found.append(_credited(labelled, None if given else table))
     if others:

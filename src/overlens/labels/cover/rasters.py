@@ -37,6 +37,7 @@ class Census:
     names: dict[int, str]  # by id, where the file's tags give them
     pixels: Counter[int] = field(default_factory=Counter)
     solid: Counter[int] = field(default_factory=Counter)  # pixels whose neighbours all have the same value
+    recorded: int = 0  # all pixels with a value; `pixels` leaves out the rarest stray colours
     cells: dict[Window, Ids] = field(default_factory=dict)
 
     @property
@@ -74,6 +75,7 @@ def take_census(source: Source) -> Census:
             census.solid.update(dict(zip(*(each.tolist() for each in _count(solid)), strict=True)))
             if len(census.pixels) > _MAX_VALUES:
                 raise not_a_mask(source)
+    census.recorded = census.pixels.total()
     # Noise can bring thousands of colours for each of thousands of masks.
     if census.kind == "colour":
         rare = [value for value, _ in census.pixels.most_common()[4 * _VALUES_PER_CELL :] if not census.solid[value]]
