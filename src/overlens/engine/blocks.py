@@ -1,7 +1,7 @@
 """Cut a grid into blocks, and run a dense network on one block with its halo."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -11,11 +11,22 @@ from overlens.errors import OverlensError
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import Reader, cells_touching
+from overlens.imagery.reader import Image, Reader, cells_touching
 from overlens.models.card import DenseCard
 
-_MIN_TILE, _DEFAULT_TILE, _MAX_TILE = 64, 768, 4096
+_MIN_TILE, DEFAULT_TILE, _MAX_TILE = 64, 768, 4096
 _AOI_MARGIN_PX = 256  # so that an object on the border of the area comes out whole
+
+
+class Tiling(Protocol):
+    """What a card says about the windows that its network can be given."""
+
+    @property
+    def stride(self) -> int: ...
+    @property
+    def halo(self) -> int: ...
+    @property
+    def window(self) -> int | None: ...
 
 
 class DenseModel(Protocol):
@@ -34,10 +45,18 @@ class Prediction:
     valid: Mask
 
 
-def block_side(card: DenseCard, grid: Grid, tile: int | None) -> int:
+class View(NamedTuple):
+    """What a network is shown of a block."""
+
+    window: Window
+    core: Window  # the part that this block answers for
+    image: Image
+
+
+def block_side(card: Tiling, grid: Grid, tile: int | None, default: int = DEFAULT_TILE) -> int:
     """Return the side of a block. A network with a fixed window always sees that window."""
     if tile is None:
-        tile = grid.even_side(_DEFAULT_TILE)
+        tile = grid.even_side(default)
     elif not _MIN_TILE <= tile <= _MAX_TILE:
         raise OverlensError(f"--tile is {tile}. Give {_MIN_TILE} to {_MAX_TILE} pixels.")
     return card.window - 2 * card.halo if card.window else -(-tile // card.stride) * card.stride
@@ -51,9 +70,8 @@ def plan_blocks(mosaic: Mosaic, grid: Grid, side: int, aoi: Any = None) -> list[
     return [b for b in blocks if aoi.intersects(apply_affine(b.grown(_AOI_MARGIN_PX).box, grid.transform))]
 
 
-def predict_block(reader: Reader, model: DenseModel, block: Window, margin: int) -> Prediction | None:
-    """Run the model on a block, keeping `margin` pixels of its halo; None if the block is empty."""
-    card = model.card
+def read_block(reader: Reader, card: Tiling, block: Window, reach: int = 0) -> View | None:
+    """Read, with its halo, the part of a block that is within `reach` of valid pixels; None if there is none."""
     if card.window:
         left, top = block.left - card.halo, block.top - card.halo
         window = Window(left, top, left + card.window, top + card.window)
@@ -61,12 +79,20 @@ def predict_block(reader: Reader, model: DenseModel, block: Window, margin: int)
         window = block.grown(card.halo).clipped(reader.grid.window).aligned(card.stride)
     if (image := reader.read(window)) is None:
         return None
-    x, y, width, height = cv2.boundingRect(image.valid[block.within(window)].astype(np.uint8))
+    near = block.grown(reach).clipped(window)
+    x, y, width, height = cv2.boundingRect(image.valid[near.within(window)].astype(np.uint8))
     if not width:
         return None
 
-    core = Window(block.left + x, block.top + y, block.left + x + width, block.top + y + height)
+    core = Window(near.left + x, near.top + y, near.left + x + width, near.top + y + height).grown(reach).clipped(block)
     seen = window if card.window else core.grown(card.halo).aligned(card.stride).clipped(window)
-    probabilities = model(image.pixels[seen.within(window)])
-    kept = core.grown(margin).clipped(seen)
-    return Prediction(kept, core, probabilities[:, *kept.within(seen)], image.valid[kept.within(window)])
+    return View(seen, core, Image(image.pixels[seen.within(window)], image.valid[seen.within(window)]))
+
+
+def predict_block(reader: Reader, model: DenseModel, block: Window, margin: int) -> Prediction | None:
+    """Run the model on a block, keeping `margin` pixels of its halo; None if the block is empty."""
+    if (view := read_block(reader, model.card, block)) is None:
+        return None
+    kept = view.core.grown(margin).clipped(view.window)
+    part = kept.within(view.window)
+    return Prediction(kept, view.core, model(view.image.pixels)[:, *part], view.image.valid[part])
