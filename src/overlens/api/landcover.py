@@ -1,0 +1,128 @@
+"""`overlens.landcover`."""
+
+import time
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from overlens.errors import ImageryError, OutputError, require_positive
+from overlens.files import PathLike, as_list
+from overlens.imagery.describe import assumptions, missing_bands
+from overlens.imagery.mosaic import Mosaic, common_crs, open_mosaics
+from overlens.labels.output import _DRIVERS, VectorOutput
+from overlens.models.landcover import LandCoverCard, LandCoverModel
+from overlens.progress import Progress, silent
+from overlens.tasks.landcover.patches import Patch
+from overlens.tasks.landcover.rasters import confidence_path
+from overlens.tasks.landcover.results import GEOTIFF_SUFFIXES, RasterOutput, Tally, polygons
+from overlens.tasks.landcover.scenes import Mapping, is_frame
+
+
+def landcover(
+    scenes: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    model: PathLike = "starter",
+    confidence: bool = True,
+    dsm: PathLike | None = None,
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    aoi: PathLike | None = None,
+    layer: str | None = None,
+    tile: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Name every pixel of files or folders of imagery, write the result to `output`, and return a summary.
+
+    `output` is a .tif for one scene, a folder for several, or a vector file for polygons. With `confidence`,
+    each raster has a `<stem>.confidence.tiff` beside it, which `landing` needs. `dsm` is for a model that
+    was trained with height. The other options are those of `buildings`.
+    """
+    started = time.monotonic()
+    require_positive(gsd=gsd)
+    path, network = Path(output), LandCoverModel(str(model))
+    as_polygons = _is_vector(path)
+    card = network.card
+    mosaics = open_mosaics(as_list(scenes), bands=bands, gsd=gsd, dsm=dsm)
+    inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
+    inputs += [network.path, *([Path(dsm)] if dsm else [])]
+    areas = None
+    if aoi is not None:
+        from overlens.labels.aoi import areas_of_interest, file_and_layer  # loads a second GDAL
+
+        areas = areas_of_interest(aoi, mosaics, layer)
+        inputs.append(file_and_layer(aoi, layer)[0])
+    mapping = Mapping(mosaics, network, areas=areas, tile=tile, workers=workers, joined=as_polygons)
+    tally = Tally(card.classes)
+
+    def counted() -> Generator[Patch, None, None]:
+        with closing(mapping.patches(progress, confidence=confidence or as_polygons)) as patches:
+            for patch in patches:
+                tally.add(patch)
+                yield patch
+        if not tally.pixels.any():
+            where = "" if aoi is None else f" inside {aoi}"
+            raise ImageryError(f"{mosaics[0].name} has no valid pixel{where}. Check its nodata value and its mask.")
+
+    files, count = [], None
+    with closing(counted()) as patches:
+        if as_polygons:
+            vectors, crs = VectorOutput(path, overwrite=overwrite, inputs=inputs), common_crs(mosaics)
+            columns = {"class": "string", "area_m2": "float64", "image": "string", "score": "float64"}
+            if not mosaics[0].measurable:
+                del columns["area_m2"]
+            with closing(polygons(patches, card.classes, crs, path, mapping.workers, progress)) as batches:
+                count = vectors.write(batches, columns, crs)
+        else:
+            sheets = [sheet for run in mapping.runs for sheet in run.sheets]
+            rasters = RasterOutput(path, sheets, overwrite=overwrite, inputs=inputs)
+            rasters.write(patches, network, confidence=confidence, workers=mapping.workers, progress=progress)
+            files = list(rasters.files.values())
+
+    return {
+        "output": str(output),
+        "rasters": list(map(str, files)),
+        "confidence": [str(confidence_path(file)) for file in files if confidence],
+        "polygons": count,
+        "classes": tally.by_class(),
+        "model": str(model),
+        "licence": card.licence,
+        "files": sum(len(mosaic.sources) for mosaic in mosaics),
+        "scenes": [
+            {
+                "name": run.mosaic.name,
+                "gsd": run.mosaic.gsd,
+                "run_at_gsd": run.grid.gsd,
+                "run_at_size": list(run.grid.window[2:]),
+                "valid_pixels": run.valid_pixels,
+            }
+            for run in mapping.runs
+        ],
+        "megapixels": sum(run.valid_pixels for run in mapping.runs) / 1e6,
+        "seconds": round(time.monotonic() - started, 2),
+        "notes": _notes(mosaics, card),
+    }
+
+
+def _is_vector(path: Path) -> bool:
+    """Tell a vector file from a GeoTIFF or a folder, whose name may hold a dot, as in `june-2.5`."""
+    end = path.suffix.lower()
+    if path.is_dir() or end in GEOTIFF_SUFFIXES or not end[1:2].isalpha():
+        return False
+    if end not in _DRIVERS:
+        raise OutputError(f"{path} is in no known format. Give a folder, or one of: .tif, {', '.join(_DRIVERS)}.")
+    return True
+
+
+def _notes(mosaics: list[Mosaic], card: LandCoverCard) -> list[str]:
+    notes = assumptions([mosaic for mosaic in mosaics if not is_frame(mosaic, card)], card.scale, overlaps=False)
+    notes = [note.replace("small buildings", "small things") for note in notes]
+    if frames := [mosaic for mosaic in mosaics if is_frame(mosaic, card)]:
+        notes.append(
+            f"{frames[0].name} has no scale, so it is taken for one whole photo and seen at {card.frame_px} pixels on "
+            "its longer side, like the model's training photos. Areas are in pixels. Give the true size with --gsd."
+        )
+    return notes + missing_bands(mosaics, card.bands[3:])

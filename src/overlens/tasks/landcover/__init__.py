@@ -1,0 +1,1 @@
+"""Name every pixel, and find the places where a drone can land."""

@@ -1,0 +1,75 @@
+"""The pixel grids that results are given on: those of the imagery, whichever way they lie."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from affine import Affine
+
+from overlens.arrays import Floats, Shapes
+from overlens.imagery.grid import Grid, Window
+from overlens.imagery.ground import apply_affine, reproject, reproject_extent, reproject_points
+from overlens.imagery.mosaic import Mosaic
+
+_NODE_EVERY_PX = 64  # between two CRSs, points this far apart are converted and the rest interpolated
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One raster of results, and the files that it covers."""
+
+    mosaic: Mosaic
+    grid: Grid
+
+    @classmethod
+    def covering(cls, mosaic: Mosaic) -> "Sheet":
+        """Take the sharpest file's pixels, carried on over the other files."""
+        gsds = mosaic.gsds or [math.nan]
+        sharpest = int(np.argmin([round(gsd / gsds[0], 2) for gsd in gsds]))
+        source = mosaic.sources[sharpest]
+        lattice = Grid(source.transform if mosaic.placed else Affine.identity(), (1, 1), gsds[sharpest], source.crs)
+        bounds = shapely.total_bounds(lattice.to_pixels(mosaic.outlines, mosaic.crs))
+        left, top, right, bottom = map(round, bounds.tolist())
+        transform = lattice.transform @ Affine.translation(left, top)
+        return cls(mosaic, Grid(transform, (right - left, bottom - top), lattice.gsd, lattice.crs))
+
+    def areas_m2(self, shapes: Shapes) -> Floats:
+        """Return ground areas of shapes in this sheet's CRS; NaN where the scale is unknown."""
+        return self.mosaic.areas_m2(reproject(shapes, self.grid.crs, self.mosaic.crs))
+
+    def under(self, window: Window, grid: Grid) -> Window:
+        """Return a window of this sheet that holds a window of another grid."""
+        outline = reproject_extent(apply_affine(window.box, grid.transform), grid.crs, self.grid.crs)
+        bounds = apply_affine(outline, ~self.grid.transform).bounds
+        return Window(*map(math.floor, bounds)).grown(2).clipped(self.grid.window)
+
+    def parallel_to(self, grid: Grid) -> bool:
+        return self.grid.crs == grid.crs and self.grid.transform.b == self.grid.transform.d == 0
+
+    def centres(self, window: Window, grid: Grid) -> tuple[Floats, Floats]:
+        """Return x and y, on `grid`, of a window's pixels: one row and one column if the two grids are parallel.
+
+        A pixel gets the very same numbers in any window, so that it falls in exactly one block.
+        """
+        cols, rows = (
+            np.arange(window.left, window.right)[None] + 0.5,
+            np.arange(window.top, window.bottom)[:, None] + 0.5,
+        )
+        if self.grid.crs != grid.crs:
+            return self._across_crs(cols[0] / _NODE_EVERY_PX, rows[:, 0] / _NODE_EVERY_PX, grid)
+        t = ~grid.transform @ self.grid.transform
+        if self.parallel_to(grid):
+            return t.a * cols + t.c, t.e * rows + t.f
+        return t.a * cols + (t.b * rows + t.c), t.d * cols + (t.e * rows + t.f)
+
+    def _across_crs(self, cols: Floats, rows: Floats, grid: Grid) -> tuple[Floats, Floats]:
+        nodes = np.meshgrid(*(np.arange(int(axis[0]), int(axis[-1]) + 2) * _NODE_EVERY_PX for axis in (cols, rows)))
+        on_map = np.column_stack(self.grid.transform @ tuple(axis.ravel() for axis in nodes))
+        points = np.reshape(
+            ~grid.transform @ tuple(reproject_points(on_map, self.grid.crs, grid.crs).T), (2, *nodes[0].shape)
+        )
+        for axis in (cols, rows):
+            before = axis.astype(int) - int(axis[0])
+            points = (points[..., before] + np.diff(points)[..., before] * (axis % 1)).swapaxes(1, 2)
+        return np.ascontiguousarray(points[0]), np.ascontiguousarray(points[1])
