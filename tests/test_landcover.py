@@ -239,3 +239,16 @@ def test_refusals_leave_nothing_behind(model, bright, tmp_path):
     with pytest.raises(OverlensError, match="for buildings"):
         landcover(scene, tmp_path / "out.tif", model=bright)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_interrupted_run_keeps_the_old_result(model, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    scene = scene_of(blobs()).save(tmp_path / "scene.tif")
+    landcover(scene, tmp_path / "out.tif", model=model)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.setattr(results.Journal, "write", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        landcover(scene, tmp_path / "out.tif", model=model, overwrite=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -66,7 +66,7 @@ class Journal:
         rows, cols = grid.window.shape
         layout = {"width": cols, "height": rows, "count": 1, "dtype": "uint8", "nodata": NO_DATA}
         place = {"crs": grid.crs, "transform": None if grid.transform.is_identity else grid.transform}
-        storage = {"tiled": True, "sparse_ok": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
+        storage = {"tiled": True, "sparse_ok": True, "compress": "packbits", "bigtiff": "yes"}
         with self._open("w", driver="GTiff", **layout, **place, **storage):
             pass
 

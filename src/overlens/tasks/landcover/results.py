@@ -40,11 +40,8 @@ class Tally:
         # OpenCV counts in float32, which is exact only for a part of a large patch.
         parts = (cv2.calcHist([patch.ids[rows]], [0], None, [256], [0, 256]) for rows in row_batches(patch.ids.shape))
         counts = np.sum([part.ravel()[: len(self._classes)] for part in parts], axis=0, dtype=np.int64)
-        left, top, right, bottom = patch.window
-        x, y = (left + right) / 2, (top + bottom) / 2
-        middle = apply_affine(np.array([shapely.box(x - 0.5, y - 0.5, x + 0.5, y + 0.5)]), patch.sheet.grid.transform)
         self.pixels += counts
-        self._areas += counts * patch.sheet.areas_m2(middle)
+        self._areas += counts * patch.sheet.pixel_areas_m2(np.array([patch.window.box]))
 
     def by_class(self) -> dict[str, dict[str, Any]]:
         measured = bool(np.isfinite(self._areas).all())
@@ -82,7 +79,7 @@ class RasterOutput:
     def write(
         self, patches: Iterable[Patch], model: LandCoverModel, *, confidence: bool, workers: int, progress: Progress
     ) -> None:
-        with small_cache(), ExitStack() as stack:
+        with ExitStack() as stack:
             if not self._path.exists():
                 stack.callback(_remove_if_empty, self._path)
             journals, conversions = {}, []
@@ -99,7 +96,7 @@ class RasterOutput:
             for patch in patches:
                 _record(patch, *journals[patch.sheet])
             progress("Writing GeoTIFFs", 0, len(conversions))
-            with closing(map_in_order(lambda convert: convert(), conversions, workers)) as converted:
+            with small_cache(), closing(map_in_order(lambda convert: convert(), conversions, workers)) as converted:
                 for done, _ in enumerate(converted, 1):
                     progress("Writing GeoTIFFs", done, len(conversions))
 
@@ -122,11 +119,12 @@ def polygons(
 
 
 def _as_features(regions: list[Region], sheet: Sheet, classes: Sequence[str], crs: str | None) -> Features:
-    shapes = apply_affine(np.array([region.outline() for region in regions]), sheet.grid.transform)
+    outlines = np.array([region.outline() for region in regions])
+    shapes = apply_affine(outlines, sheet.grid.transform)
     columns = {
         "class": [classes[region.class_id] for region in regions],
-        "area_m2": np.round(sheet.areas_m2(shapes), 6),
-        "image": sheet.mosaic.file_names_at(reproject(shapes, sheet.grid.crs, sheet.mosaic.crs)),
+        "area_m2": np.round(sheet.pixel_areas_m2(outlines) * [region.pixels for region in regions], 6),
+        "image": sheet.mosaic.file_names_at(reproject(shapely.centroid(shapes), sheet.grid.crs, sheet.mosaic.crs)),
         "score": [round(region.percent / region.pixels / 100, 4) for region in regions],
     }
     return Features(shapely.orient_polygons(reproject(shapes, sheet.grid.crs, crs)), columns)

@@ -34,9 +34,11 @@ class Sheet:
         transform = lattice.transform @ Affine.translation(left, top)
         return cls(mosaic, Grid(transform, (right - left, bottom - top), lattice.gsd, lattice.crs))
 
-    def areas_m2(self, shapes: Shapes) -> Floats:
-        """Return ground areas of shapes in this sheet's CRS; NaN where the scale is unknown."""
-        return self.mosaic.areas_m2(reproject(shapes, self.grid.crs, self.mosaic.crs))
+    def pixel_areas_m2(self, shapes: Shapes) -> Floats:
+        """Return the ground area of a pixel at the centre of each shape, given in pixels; NaN without a scale."""
+        x, y = shapely.get_coordinates(shapely.centroid(shapes)).T
+        pixels = apply_affine(shapely.box(x - 0.5, y - 0.5, x + 0.5, y + 0.5), self.grid.transform)
+        return self.mosaic.areas_m2(reproject(pixels, self.grid.crs, self.mosaic.crs))
 
     def under(self, window: Window, grid: Grid) -> Window:
         """Return a window of this sheet that holds a window of another grid."""
