@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from overlens.api.demo import demo
     from overlens.api.evaluate import evaluate
     from overlens.api.inspect import inspect
+    from overlens.api.landcover import landcover
+    from overlens.api.landing import landing
     from overlens.api.objects import objects
+    from overlens.api.quantise import quantise
     from overlens.api.score import score
     from overlens.api.train import train
     from overlens.api.wrap import wrap
@@ -29,7 +32,10 @@ __all__ = [
     "demo",
     "evaluate",
     "inspect",
+    "landcover",
+    "landing",
     "objects",
+    "quantise",
     "score",
     "train",
     "wrap",

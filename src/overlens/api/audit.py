@@ -21,12 +21,13 @@ from overlens.labels.boxes.formats import format_of
 from overlens.labels.boxes.layouts import open_boxes
 from overlens.labels.boxes.writing import box_output, require_apart_from_data, write_boxes
 from overlens.labels.output import Features, VectorOutput
+from overlens.labels.spelling import class_numbers
 from overlens.models.detector import LEAST_SCORE, Detector
 from overlens.progress import Progress, silent
 from overlens.tasks.objects.doubts import find_doubts
 from overlens.tasks.objects.evaluation import compare_with_labels
 from overlens.tasks.objects.fingerprints import has_seen
-from overlens.tasks.objects.labels import class_numbers, shapes_of
+from overlens.tasks.objects.labels import shapes_of
 from overlens.tasks.objects.search import Search
 
 _COLUMNS = dict.fromkeys(("kind", "image", "class", "suggestion", "where", "detail"), "string") | {"score": "float64"}

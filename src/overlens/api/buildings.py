@@ -30,6 +30,7 @@ def buildings(
     model: PathLike | Iterable[PathLike] = "starter",
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
+    dsm: PathLike | None = None,
     aoi: PathLike | None = None,
     layer: str | None = None,
     tile: int | None = None,
@@ -41,13 +42,13 @@ def buildings(
 
     `output`'s extension picks the format. Several models form an ensemble. `gsd` states the imagery's
     pixel size in metres, and `bands` its red, green and blue bands, where the files do not.
-    `layer` chooses among the layers of `aoi`.
+    `layer` chooses among the layers of `aoi`. `dsm` is for a model that was trained with height.
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
     inputs = find_rasters(as_list(scenes))
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=map(Path, inputs))
-    mosaics, areas = open_scenes(inputs, bands=bands, gsd=gsd, aoi=aoi, layer=layer)
+    mosaics, areas = open_scenes(inputs, bands=bands, gsd=gsd, aoi=aoi, layer=layer, dsm=dsm)
     crs = common_crs(mosaics)
     search = Search(mosaics, as_list(model), areas=areas, tile=tile, workers=workers)
     area_of = dict(zip(search.runs, areas or (), strict=False))

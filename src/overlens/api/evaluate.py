@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from overlens.engine.workers import core_count
-from overlens.errors import OutputError, require_positive
+from overlens.api.evaluations import HEADLINES, Evaluator
+from overlens.api.labelled import Labelled
+from overlens.errors import ModelError, OutputError, require_positive
 from overlens.files import PathLike, as_list, check_output, publishing
-from overlens.models.runtime import Classifier, load
+from overlens.models.runtime import load
 from overlens.progress import Progress, silent
 
 
@@ -16,11 +17,14 @@ def evaluate(
     data: PathLike | Iterable[PathLike],
     *,
     report: PathLike | None = None,
+    against: PathLike | Iterable[PathLike] | None = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     layer: str | None = None,
     class_column: str | None = None,
     object_size: float | None = None,
+    classes: PathLike | None = None,
+    dsm: PathLike | None = None,
     hierarchy: PathLike | None = None,
     second_look: PathLike | None = None,
     localiser: PathLike = "starter",
@@ -35,53 +39,29 @@ def evaluate(
 
     For buildings, that is footprint F1 at IoU 0.5 on the labelled ground. For damage, it is F1 with the true
     footprints and, where every building is labelled, the xView2 score with those that `localiser` finds.
-    For objects, it is AP at IoU 0.5, and for sites macro F1. `starter` means the buildings starter, and the others
-    go by their task's name.
+    For objects, it is AP at IoU 0.5, for land cover mIoU, and for sites macro F1. `starter` means the buildings
+    starter, and the others go by their task's name. With `against`, `models` compares those models with this one.
     """
-    require_positive(gsd=gsd, workers=workers, **{"object-size": object_size})
+    require_positive(workers=workers)
+    labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
     if report is not None:
         if Path(report).suffix.lower() not in (".html", ".htm"):
             raise OutputError(f"{report} is not the name of a web page. End it in .html.")
         check_output(Path(report), overwrite=overwrite)
-    name, cores = str(model), workers or core_count()
-    task = load(name, "buildings")[1].task
-    options: dict[str, Any] = {"bands": bands, "gsd": gsd, "layer": layer, "aoi": aoi, "complete": complete}
-    # Each task loads only its own libraries.
-    if task == "objects":
-        from overlens.api.evaluations.objects import evaluate_objects
-        from overlens.labels.boxes.faults import cleaned
-        from overlens.labels.boxes.layouts import open_boxes
-
-        boxes = open_boxes(as_list(data), column=class_column, object_size=object_size, purpose="evaluate", **options)
-        summary, render = evaluate_objects(
-            list(map(cleaned, boxes)),
-            name,
-            progress,
-            tile=tile,
-            workers=workers,
-            second_look=second_look,
-            hierarchy=hierarchy,
-        )
-    elif task == "buildings":
-        from overlens.api.evaluations.buildings import evaluate_buildings
-        from overlens.labels.layouts import open_datasets
-
-        summary, render = evaluate_buildings(open_datasets(as_list(data), **options), name, tile, workers, progress)
-    else:
-        from overlens.api.evaluations.damage import evaluate_damage
-        from overlens.api.evaluations.sites import evaluate_sites
-        from overlens.labels.tasks import open_classed
-        from overlens.tasks.damage.survey import Survey
-
-        classifier = Classifier(name, task)
-        datasets = open_classed(task, as_list(data), column=class_column, purpose="evaluate", **options)
-        if task == "classify":
-            summary, render = evaluate_sites(datasets, classifier, cores, progress)
-        else:
-            whole = aoi is None and (complete or all(dataset.layout == "xBD" for dataset in datasets))
-            survey = Survey(classifier.card.framing, cores, progress)
-            summary, render = evaluate_damage(datasets, classifier, survey, str(localiser) if whole else None, tile)
+    task, others = load(str(model), "buildings")[1].task, as_list(against) if against else []
+    for other in others:
+        if (its := load(other, task)[1].task) != task:
+            raise ModelError(f"{other} is a model for {its}, and {model} one for {task}. Compare models of one task.")
+    evaluator = Evaluator(task, labelled, progress, tile, workers, hierarchy, second_look, localiser)
+    summary, render = evaluator(str(model))
     if report is not None:
         with publishing(Path(report), overwrite=overwrite) as draft:
             draft.write_text(render(), encoding="utf-8")
+    if others:
+        from overlens.models.costs import costs
+
+        summary["models"] = [
+            {"model": each["model"], **{key: each[key] for key in HEADLINES[task]}, **costs(each["model"], task)}
+            for each in (summary, *(evaluator(other)[0] for other in others))
+        ]
     return summary

@@ -6,6 +6,7 @@ from typing import Any
 
 import shapely
 
+from overlens.api.labelled import Labelled
 from overlens.errors import ImageryError, OverlensError, require_positive
 from overlens.files import PathLike
 from overlens.imagery.describe import assumptions, describe_mosaic
@@ -13,11 +14,8 @@ from overlens.imagery.grid import Scale, plan_grid
 from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import Reader
-from overlens.labels.boxes.faults import cleaned
-from overlens.labels.boxes.layouts import open_boxes
-from overlens.labels.layouts import holds_labels, open_datasets
+from overlens.labels.layouts import holds_labels
 from overlens.labels.names import TASKS
-from overlens.labels.tasks import open_classed
 from overlens.labels.vectors import VECTOR_SUFFIXES, read_vectors
 from overlens.models.runtime import find_model, load, starter_names
 
@@ -32,6 +30,7 @@ def inspect(
     task: str = "buildings",
     class_column: str | None = None,
     object_size: float | None = None,
+    classes: PathLike | None = None,
 ) -> dict[str, Any]:
     """Say how a scene, a data set, a vector file or a model is understood. `kind` tells which it is.
 
@@ -45,14 +44,8 @@ def inspect(
         return {"kind": "model", "path": str(find_model(name, "buildings")), **card.model_dump(mode="json")}
     if task not in TASKS:
         raise OverlensError(f"There is no task named {task!r}. Choose from: {', '.join(TASKS)}.")
-    if task == "objects":
-        boxes = open_boxes([name], bands=bands, gsd=gsd, layer=layer, column=class_column, object_size=object_size)
-        return {"kind": "data set", "data": [cleaned(dataset).summary() for dataset in boxes]}
-    if task != "buildings":
-        classed = open_classed(task, [name], bands=bands, gsd=gsd, layer=layer, column=class_column)
-        return {"kind": "data set", "data": [dataset.summary() for dataset in classed]}
-    if file.is_dir() and holds_labels(file):
-        datasets = open_datasets([name], bands=bands, gsd=gsd, layer=layer)
+    if task != "buildings" or (file.is_dir() and holds_labels(file)):
+        datasets = Labelled([name], gsd, bands, layer, class_column, object_size, classes).open(task, "all")
         return {"kind": "data set", "data": [dataset.summary() for dataset in datasets]}
     if file.suffix.lower() in VECTOR_SUFFIXES:
         return _describe_vectors(file, layer)

@@ -19,11 +19,12 @@ def open_scenes(
     gsd: float | None,
     aoi: PathLike | None,
     layer: str | None,
+    dsm: PathLike | None = None,
     apart: bool = False,
 ) -> tuple[list[Mosaic], list[Any] | None]:
     """Return the mosaics, and each one's area of interest. `apart` keeps adjoining files from being joined."""
     groups = [[file] for file in files] if apart else [files]
-    mosaics = [mosaic for group in groups for mosaic in open_mosaics(group, bands=bands, gsd=gsd)]
+    mosaics = [mosaic for group in groups for mosaic in open_mosaics(group, bands=bands, gsd=gsd, dsm=dsm)]
     if aoi is None:
         return mosaics, None
     from overlens.labels.aoi import areas_of_interest  # loads a second GDAL, which can otherwise wait
@@ -33,8 +34,12 @@ def open_scenes(
 
 def require_valid_pixels(runs: Sequence[SceneRun], aoi: PathLike | None) -> None:
     if not any(run.valid_pixels for run in runs):
-        where = "" if aoi is None else f" inside {aoi}"
-        raise ImageryError(f"{runs[0].mosaic.name} has no valid pixel{where}. Check its nodata value and its mask.")
+        raise no_valid_pixel(runs[0].mosaic, aoi)
+
+
+def no_valid_pixel(mosaic: Mosaic, aoi: PathLike | None) -> ImageryError:
+    where = "" if aoi is None else f" inside {aoi}"
+    return ImageryError(f"{mosaic.name} has no valid pixel{where}. Check its nodata value and its mask.")
 
 
 def search_summary(
@@ -51,6 +56,7 @@ def search_summary(
                 "name": run.mosaic.name,
                 "gsd": run.mosaic.gsd,
                 "run_at_gsd": run.grid.gsd,
+                "run_at_size": list(run.grid.window[2:]),
                 "valid_pixels": run.valid_pixels,
             }
             for run in runs

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
+from overlens.api.labelled import Labelled
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike, as_list, publishing, require_model_name
 from overlens.labels.dataset import Data
@@ -18,10 +19,6 @@ from overlens.progress import Progress, silent
 log = logging.getLogger(__name__)
 
 DEFAULT_MINUTES = 10
-
-_Prepared: TypeAlias = tuple[
-    Sequence[Data], Callable[[Any], dict[str, Any]]
-]  # the data, and what trains on it in a run
 
 
 def train(
@@ -40,6 +37,8 @@ def train(
     class_column: str | None = None,
     object_size: float | None = None,
     hierarchy: PathLike | None = None,
+    classes: PathLike | None = None,
+    dsm: PathLike | None = None,
     aoi: PathLike | None = None,
     complete: bool = False,
     workers: int | None = None,
@@ -52,27 +51,25 @@ def train(
     `minutes` bounds the whole call. `steps` with `seed` gives the same model again on the same machine.
     `from_model` is a model file, or "starter", to go on from. Ctrl-C keeps the best model so far.
     For objects, `object_size` is the side in metres of the box around a point, and `hierarchy` groups the classes.
+    For land cover, `classes` is a table that names the masks' values. `dsm` adds height, there and for buildings.
     """
     started = time.monotonic()
     _check_request(task, Path(output), minutes, steps, seed)
-    require_positive(minutes=minutes, steps=steps, gsd=gsd, workers=workers, **{"object-size": object_size})
+    require_positive(minutes=minutes, steps=steps, workers=workers)
 
-    labels = {"bands": bands, "gsd": gsd, "layer": layer, "aoi": aoi, "complete": complete}
-    request = _Request(task, as_list(data), None if config is None else Path(config), from_model, labels)
+    labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
     with publishing(Path(output), overwrite=overwrite) as draft:
-        if task == "buildings":
-            datasets, trainer = _buildings(request)
-        elif task == "objects":
-            datasets, trainer = _objects(request, class_column, object_size, hierarchy)
-        else:
-            datasets, trainer = _classifier(request, class_column)
+        settings, parent = _config_and_parent(task, None if config is None else Path(config), from_model)
+        datasets = labelled.open(task, "train")
         for dataset in datasets:
             log.info("%s", dataset.describe())
+        trainer = _trainer(task, datasets, parent, hierarchy, presume_empty=aoi is None)
 
         from overlens.training.run import Run
 
         deadline = math.inf if steps else started + 60 * (minutes or DEFAULT_MINUTES)
-        summary = trainer(Run(draft, steps, deadline, seed, workers, progress, device))
+        run = Run(draft, steps, deadline, seed, workers, progress, device, stated=bool(minutes or steps))
+        summary = trainer(datasets, run, settings, parent)
     return {
         "output": str(output),
         "task": task,
@@ -82,60 +79,45 @@ def train(
     }
 
 
-class _Request(NamedTuple):
-    task: str
-    paths: list[str]
-    config: Path | None
-    parent: PathLike | None
-    labels: dict[str, Any]  # how to read the data
-
-
-# Each task imports its own libraries, so that the seconds they take count against `minutes`. It imports torch last,
+# Libraries are imported late, so that the seconds they take count against `minutes`, and torch last of all,
 # so that bad input is refused at once.
-def _buildings(request: _Request) -> _Prepared:
-    from overlens.labels.layouts import open_datasets
-    from overlens.models.runtime import Model
-    from overlens.training.config import Config, read_config
-
-    config, parent = read_config(request.config, Config), None if request.parent is None else Model(str(request.parent))
-    datasets = open_datasets(request.paths, **request.labels)
-    from overlens.training.buildings.train import train_buildings
-
-    return datasets, partial(train_buildings, datasets, config=config, parent=parent)
-
-
-def _objects(request: _Request, column: str | None, object_size: float | None, hierarchy: PathLike | None) -> _Prepared:
-    from overlens.labels.boxes.families import read_hierarchy
-    from overlens.labels.boxes.faults import cleaned
-    from overlens.labels.boxes.layouts import open_boxes
+def _config_and_parent(task: str, file: Path | None, parent: PathLike | None) -> tuple[Any, Any]:
     from overlens.models.detector import Detector
-    from overlens.training.config import DetectorConfig, read_config
+    from overlens.models.landcover import LandCoverModel
+    from overlens.models.runtime import Classifier, Model
+    from overlens.training import config
 
-    config = read_config(request.config, DetectorConfig)
-    parent = None if request.parent is None else Detector(str(request.parent))
-    opened = open_boxes(request.paths, column=column, object_size=object_size, purpose="train", **request.labels)
-    datasets = list(map(cleaned, opened))
-    hierarchy = hierarchy or ("xview" if any(dataset.layout == "xView" for dataset in datasets) else None)
-    families = read_hierarchy(hierarchy) if hierarchy else parent.card.families if parent else {}
-    from overlens.training.detectors.train import train_detector
-
-    presume = request.labels["aoi"] is None
-    return datasets, partial(
-        train_detector, datasets, config=config, parent=parent, hierarchy=families, presume_empty=presume
-    )
+    kinds: dict[str, tuple[Any, Callable[[str], Any]]] = {
+        "buildings": (config.Config, Model),
+        "objects": (config.DetectorConfig, Detector),
+        "landcover": (config.CoverConfig, LandCoverModel),
+    }
+    settings, model = kinds.get(task, (config.ClassifierConfig, partial(Classifier, task=task)))
+    return config.read_config(file, settings), None if parent is None else model(str(parent))
 
 
-def _classifier(request: _Request, column: str | None) -> _Prepared:
-    from overlens.labels.tasks import open_classed
-    from overlens.models.runtime import Classifier
-    from overlens.training.config import ClassifierConfig, read_config
+def _trainer(
+    task: str, datasets: Sequence[Data], parent: Any, hierarchy: PathLike | None, *, presume_empty: bool
+) -> Callable[..., dict[str, Any]]:
+    if task == "buildings":
+        from overlens.training.buildings.train import train_buildings
 
-    config = read_config(request.config, ClassifierConfig)
-    parent = None if request.parent is None else Classifier(str(request.parent), request.task)
-    datasets = open_classed(request.task, request.paths, column=column, purpose="train", **request.labels)
+        return train_buildings
+    if task == "landcover":
+        from overlens.training.landcover.train import train_landcover
+
+        return train_landcover
+    if task == "objects":
+        from overlens.labels.boxes.families import read_hierarchy
+
+        hierarchy = hierarchy or ("xview" if any(dataset.layout == "xView" for dataset in datasets) else None)
+        families = read_hierarchy(hierarchy) if hierarchy else parent.card.families if parent else {}
+        from overlens.training.detectors.train import train_detector
+
+        return partial(train_detector, hierarchy=families, presume_empty=presume_empty)
     from overlens.training.cutouts.train import train_classifier
 
-    return datasets, partial(train_classifier, request.task, datasets, config=config, parent=parent)
+    return partial(train_classifier, task)
 
 
 def _check_request(task: str, output: Path, minutes: float | None, steps: int | None, seed: int) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typer import Typer
 
 import overlens
-from overlens.cli import data, mapping, modelling
+from overlens.cli import data, landcover, mapping, modelling
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(mapping.buildings, mapping.damage, mapping.objects, mapping.classify),
-    *(modelling.train, modelling.evaluate, modelling.wrap, modelling.score),
+    *(mapping.buildings, mapping.damage, mapping.objects, landcover.landcover, mapping.classify, landcover.landing),
+    *(modelling.train, modelling.evaluate, modelling.quantise, modelling.wrap, modelling.score),
     *(data.inspect, data.convert, data.audit, mapping.demo),
 )
 

@@ -11,6 +11,7 @@ from overlens.cli.options import (
     Aoi,
     Bands,
     ClassColumn,
+    Classes,
     Complete,
     Data,
     Gsd,
@@ -105,6 +106,7 @@ def inspect(
     task: Annotated[str, Option(help="Read a data set as training for this task would.")] = "buildings",
     class_column: ClassColumn = None,
     object_size: ObjectSize = None,
+    classes: Classes = None,
     json: Json = False,
 ) -> None:
     """Show how a scene, data set or model is understood."""
@@ -115,6 +117,7 @@ def inspect(
         bands=band_numbers(bands),
         layer=layer,
         task=task,
+        classes=classes,
         class_column=class_column,
         object_size=object_size,
     )

@@ -10,6 +10,7 @@ from overlens.cli import summaries
 from overlens.cli.options import (
     Aoi,
     Bands,
+    Dsm,
     Gsd,
     Hierarchy,
     Json,
@@ -33,6 +34,7 @@ def buildings(
     model: Annotated[list[str] | None, Option(metavar="M", help="A model file. Repeat for an ensemble.")] = None,
     gsd: Gsd = None,
     bands: Bands = None,
+    dsm: Dsm = None,
     aoi: Aoi = None,
     layer: Layer = None,
     tile: Tile = None,
@@ -48,6 +50,7 @@ def buildings(
             model=model or "starter",
             gsd=gsd,
             bands=band_numbers(bands),
+            dsm=dsm,
             aoi=aoi,
             layer=layer,
             tile=tile,

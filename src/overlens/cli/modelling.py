@@ -11,8 +11,10 @@ from overlens.cli.options import (
     Aoi,
     Bands,
     ClassColumn,
+    Classes,
     Complete,
     Data,
+    Dsm,
     Gsd,
     Hierarchy,
     Json,
@@ -29,7 +31,7 @@ from overlens.cli.terminal import reporting, show
 
 
 def train(
-    task: Annotated[str, Argument(help="What to learn: buildings, damage, objects or classify.")],
+    task: Annotated[str, Argument(help="What to learn: buildings, damage, objects, landcover or classify.")],
     data: Data,
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
     minutes: Annotated[float | None, Option(help="The time for the whole command. By default 10.")] = None,
@@ -43,6 +45,8 @@ def train(
     class_column: ClassColumn = None,
     object_size: ObjectSize = None,
     hierarchy: Hierarchy = None,
+    classes: Classes = None,
+    dsm: Dsm = None,
     aoi: Aoi = None,
     complete: Complete = False,
     workers: Workers = None,
@@ -67,6 +71,8 @@ def train(
             class_column=class_column,
             object_size=object_size,
             hierarchy=hierarchy,
+            classes=classes,
+            dsm=dsm,
             device=device,
             aoi=aoi,
             complete=complete,
@@ -78,15 +84,18 @@ def train(
 
 
 def evaluate(
-    model: Annotated[str, Argument(help="A model file, or a starter: buildings, damage, objects.")],
+    model: Annotated[str, Argument(help="A model file, or a starter: buildings, damage, objects, landcover.")],
     data: Data,
     report: Annotated[Path | None, Option(metavar="F.html", help="Also write a page with pictures.")] = None,
+    against: Annotated[list[str] | None, Option(metavar="M", help="Compare with this model. Repeatable.")] = None,
     gsd: Gsd = None,
     bands: Bands = None,
     layer: Layer = None,
     class_column: ClassColumn = None,
     object_size: ObjectSize = None,
     hierarchy: Hierarchy = None,
+    classes: Classes = None,
+    dsm: Dsm = None,
     second_look: SecondLook = None,
     localiser: Localiser = "starter",
     aoi: Aoi = None,
@@ -102,12 +111,15 @@ def evaluate(
             model,
             data,
             report=report,
+            against=against,
             gsd=gsd,
             bands=band_numbers(bands),
             layer=layer,
             class_column=class_column,
             object_size=object_size,
             hierarchy=hierarchy,
+            classes=classes,
+            dsm=dsm,
             second_look=second_look,
             localiser=localiser,
             aoi=aoi,
@@ -118,6 +130,45 @@ def evaluate(
             progress=progress,
         )
     show(summary, summaries.evaluate, as_json=json)
+
+
+def quantise(
+    model: Annotated[str, Argument(help="A model file, or a starter.")],
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
+    gsd: Gsd = None,
+    bands: Bands = None,
+    layer: Layer = None,
+    class_column: ClassColumn = None,
+    object_size: ObjectSize = None,
+    classes: Classes = None,
+    dsm: Dsm = None,
+    aoi: Aoi = None,
+    complete: Complete = False,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Write an int8 copy of a model, if that costs under one point on the data."""
+    with reporting() as progress:
+        summary = overlens.quantise(
+            model,
+            data,
+            output,
+            gsd=gsd,
+            bands=band_numbers(bands),
+            layer=layer,
+            class_column=class_column,
+            object_size=object_size,
+            classes=classes,
+            dsm=dsm,
+            aoi=aoi,
+            complete=complete,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(summary, summaries.quantise, as_json=json)
 
 
 def wrap(

@@ -20,6 +20,8 @@ ClassColumn = Annotated[str | None, Option(metavar="NAME", help="The column that
 ObjectSize = Annotated[float | None, Option(metavar="METRES", help="The side of the box around a point label.")]
 Hierarchy = Annotated[str | None, Option(metavar="FILE", help="The families of the classes, or: xview.")]
 SecondLook = Annotated[str | None, Option(metavar="M", help="A classifier that names each box again.")]
+Dsm = Annotated[Path | None, Option(metavar="FILE", help="A raster of the surface's elevation.")]
+Classes = Annotated[Path | None, Option(metavar="FILE", help="A CSV or JSON table that names the masks' values.")]
 Complete = Annotated[bool, Option("--complete", help="Nothing in the imagery is left unlabelled.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]

@@ -34,15 +34,15 @@ def damage(summary: Summary) -> str:
         lines.append(f"And {len(used) - _LISTED} more strip(s), which --json lists.")
     if summary["zones"]:
         rows = [[zone["zone"] or "(in no zone)", *zone["grades"].values()] for zone in summary["zones"]]
-        lines += _table(["zone", *summary["grades"]], rows)
+        lines += table(["zone", *summary["grades"]], rows)
     drawn = (("Picture", summary["picture"]), ("xView2 masks", summary["xview2"]))
     return "\n".join(lines + [f"{what}: {path}" for what, path in drawn if path])
 
 
 def objects(summary: Summary) -> str:
     wrote = (
-        "Wrote {objects:,} object(s) that score {min_score:g} or more to {output}. Searched {megapixels:,.1f} megapixels "
-        "of {files:,} file(s) in {seconds:.1f} s."
+        "Wrote {objects:,} object(s) that score {min_score:g} or more to {output}. "
+        "Searched {megapixels:,.1f} megapixels of {files:,} file(s) in {seconds:.1f} s."
     ).format(**summary)
     found = {name: count for name, count in summary["classes"].items() if count}
     shares = _shares(found) if found and len(summary["classes"]) > 1 else []
@@ -76,7 +76,7 @@ def classify(summary: Summary) -> str:
 
 
 def train(summary: Summary) -> str:
-    figures = {"buildings": _counts, "objects": _detections}.get(summary["task"], _class_figures)
+    figures = {"buildings": _counts, "objects": _detections, "landcover": _cover}.get(summary["task"], _class_figures)
     stopped = "Interrupted after" if summary["interrupted"] else "Trained for"
     lines = [f"{stopped} {summary['steps']:,} steps. Wrote {summary['output']} (licence: {summary['licence']})."]
     if summary["kept_at"] == 0 and not summary["few_labels"]:
@@ -91,10 +91,23 @@ def train(summary: Summary) -> str:
 
 
 def evaluate(summary: Summary) -> str:
-    if summary["task"] == "objects":
-        return _evaluate_detector(summary)
-    if summary["task"] != "buildings":
-        return _evaluate_classifier(summary)
+    if models := summary.get("models"):
+        return "\n".join(table(list(models[0]), [list(model.values()) for model in models]))
+    kinds = {"buildings": _evaluate_buildings, "objects": _evaluate_detector, "landcover": _evaluate_cover}
+    return kinds.get(summary["task"], _evaluate_classifier)(summary)
+
+
+def quantise(summary: Summary) -> str:
+    rows = table(["", *summary["float"]], [[kind, *summary[kind].values()] for kind in ("float", "int8")])
+    outcome = f"Wrote {summary['output']}." if summary["kept"] else "That costs a point or more, so nothing is written."
+    return "\n".join([*rows, outcome])
+
+
+def _evaluate_cover(summary: Summary) -> str:
+    return "\n".join([*table(["class", "IoU"], list(map(list, summary["class_iou"].items()))), _cover(summary)])
+
+
+def _evaluate_buildings(summary: Summary) -> str:
     lines = [f"{data['path']}: {_counts(data)} Labelled ground: {data['labelled_ground']}." for data in summary["data"]]
     return "\n".join([*lines, f"In all: {_counts(summary)}"] if len(lines) > 1 else lines)
 
@@ -103,14 +116,14 @@ def _evaluate_detector(summary: Summary) -> str:
     lines = []
     if len(summary["classes"]) > 1:
         labels = dict(zip(summary["classes"], map(sum, summary["confusion"]), strict=False))
-        lines += _table(
+        lines += table(
             ["class", "labels", "AP50"], [[name, labels[name], ap] for name, ap in summary["class_ap50"].items()]
         )
         lines.append(f"AP50 ignoring class: {summary['ap50_any_class']:.3f}")
     if summary["families"]:
         lines.append(
-            "AP50 by family: {ap50:.3f}. Of the objects found, {right:,} are named right, {within:,} wrong within their "
-            "family and {between:,} wrong between families.".format(**summary["families"])
+            "AP50 by family: {ap50:.3f}. Of the objects found, {right:,} are named right, {within:,} wrong "
+            "within their family and {between:,} wrong between families.".format(**summary["families"])
         )
     return "\n".join([*lines, _detections(summary)])
 
@@ -120,7 +133,7 @@ def _evaluate_classifier(summary: Summary) -> str:
         [name, *counts, summary["class_f1"][name]]
         for name, counts in zip(summary["classes"], summary["confusion"], strict=True)
     ]
-    lines = [_class_figures(summary), *_table(["true \\ called", *summary["classes"], "not-observed", "F1"], rows)]
+    lines = [_class_figures(summary), *table(["true \\ called", *summary["classes"], "not-observed", "F1"], rows)]
     if summary["task"] == "damage":
         rows = [
             [
@@ -133,7 +146,7 @@ def _evaluate_classifier(summary: Summary) -> str:
             ]
             for group in summary["disasters"]
         ]
-        lines += _table(["F1 by area", "buildings", *summary["classes"]], rows)
+        lines += table(["F1 by area", "buildings", *summary["classes"]], rows)
         lines.append(f"Damage F1 with the true footprints (harmonic, by area): {summary['damage_f1']:.3f}")
         if summary["xview2"]:
             lines.append(f"End to end: {_xview2(summary['xview2'])}")
@@ -145,7 +158,7 @@ def score(summary: Summary) -> str:
         return _xview2(summary)
     if "ap" in summary:
         others = [[name, value] for name, value in summary.items() if name != "score" and isinstance(value, float)]
-        lines = _table(["class", "AP"], [list(pair) for pair in summary["ap"].items()]) + _table(["", ""], others)
+        lines = table(["class", "AP"], [list(pair) for pair in summary["ap"].items()]) + table(["", ""], others)
         return "\n".join([*lines, f"Score: {summary['score']:.6f}"])
     lines = [f"{name}: {_counts(counts)}" for name, counts in summary["groups"].items()]
     return "\n".join([*lines, f"Score (the mean F1 of the groups): {summary['score']:.6f}"])
@@ -168,6 +181,10 @@ def _counts(counts: Summary) -> str:
     return "F1 {f1:.3f}{0}; {tp:,} found, {fp:,} false, {fn:,} missed.".format(interval, **counts)
 
 
+def _cover(figures: Summary) -> str:
+    return "mIoU {miou:.3f} pooled and {miou_per_image:.3f} per image; pixel accuracy {accuracy:.3f}.".format(**figures)
+
+
 def _detections(figures: Summary) -> str:
     return f"AP50 {figures['ap50']:.3f}. {_counts(figures)}"
 
@@ -187,10 +204,10 @@ def _xview2(scores: Summary) -> str:
 
 def _shares(counts: dict[str, int]) -> list[str]:
     total = max(1, sum(counts.values()))
-    return _table(["", "count", "share"], [[name, count, f"{count / total:.1%}"] for name, count in counts.items()])
+    return table(["", "count", "share"], [[name, count, f"{count / total:.1%}"] for name, count in counts.items()])
 
 
-def _table(headings: list[str], rows: list[list[Any]]) -> list[str]:
+def table(headings: list[str], rows: list[list[Any]]) -> list[str]:
     """Line up columns: the first to the left, and the others to the right."""
     formats = {int: "{:,}", float: "{:.3f}"}
     cells = [[formats.get(type(value), "{}").format(value) for value in row] for row in (headings, *rows)]

@@ -24,19 +24,22 @@ class SceneRun:
     valid_pixels: int = 0  # counted as the blocks finish
 
 
+AnyRun = TypeVar("AnyRun", bound=SceneRun)
+
+
 def run_blocks(
-    runs: Sequence[SceneRun],
-    work: Callable[[SceneRun, Reader, Window], Result],
+    runs: Sequence[AnyRun],
+    work: Callable[[AnyRun, Reader, Window], Result],
     *,
     halo: int,
     workers: int,
     progress: Progress,
     stage: str,
-) -> Generator[tuple[SceneRun, Window, Result], None, None]:
+) -> Generator[tuple[AnyRun, Window, Result], None, None]:
     """Yield what `work` makes of each block, in the order of the plan. Only the scenes at hand are open."""
-    readers: dict[SceneRun, Reader] = {}
+    readers: dict[AnyRun, Reader] = {}
 
-    def jobs() -> Generator[tuple[SceneRun, Window], None, None]:
+    def jobs() -> Generator[tuple[AnyRun, Window], None, None]:
         for run in (run for run in runs if run.blocks):
             readers[run] = Reader(run.mosaic, run.grid)
             yield from ((run, block) for block in run.blocks)

@@ -37,7 +37,7 @@ class Picture:
         self._view = grid.scaled(self._shrink)
         self._pixels = np.zeros((*self._view.window.shape, 3), dtype=np.uint8)
         for mosaic in reversed(mosaics):
-            with limited_cache([mosaic], [grid], 0), Reader(mosaic, self._view) as reader:
+            with limited_cache([mosaic], [grid], 0), Reader(mosaic.with_bands(()), self._view) as reader:
                 if image := reader.read(self._view.window):
                     cv2.copyTo(image.pixels, image.pixels.max(axis=2), self._pixels)
 

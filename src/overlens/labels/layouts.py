@@ -7,13 +7,14 @@ from typing import TypeAlias, TypeVar
 
 from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
+from overlens.imagery.mosaic import attach_dsm
 from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.aoi import areas_of_interest
 from overlens.labels.beside import read_beside
 from overlens.labels.boxes.dataset import BoxData
-from overlens.labels.boxes.vector_files import VECTOR_SUFFIXES, label_files
 from overlens.labels.dataset import Dataset
 from overlens.labels.spacenet import read_spacenet
+from overlens.labels.vector_files import VECTOR_SUFFIXES, label_files
 from overlens.labels.xbd import read_xbd, xbd_labels
 
 Beside: TypeAlias = tuple[Path, list[Path], list[Path]]  # a name, rasters and vector files
@@ -30,6 +31,7 @@ def open_datasets(
     layer: str | None = None,
     aoi: PathLike | None = None,
     complete: bool = False,
+    dsm: PathLike | None = None,
 ) -> list[Dataset]:
     """Open each folder as a data set. Files, and folders of imagery or labels alone, together make one more."""
     datasets: list[Dataset] = []
@@ -40,9 +42,12 @@ def open_datasets(
         else:
             others.append(str(path))
     whole = complete or aoi is not None
-    datasets += [
-        read_beside(*group, bands=bands, gsd=gsd, layer=layer, complete=whole) for group in group_inputs(others, aoi)
-    ]
+    for name, rasters, vectors in group_inputs(others, aoi):
+        imagery = [file for file in rasters if dsm is None or file.resolve() != Path(dsm).resolve()]
+        datasets.append(read_beside(name, imagery, vectors, bands=bands, gsd=gsd, layer=layer, complete=whole))
+    if dsm is not None:
+        mosaics = iter(attach_dsm([scene.mosaic for dataset in datasets for scene in dataset.scenes], dsm))
+        datasets = [replace(d, scenes=[replace(scene, mosaic=next(mosaics)) for scene in d.scenes]) for d in datasets]
     return datasets if aoi is None else inside_aoi(datasets, aoi)
 
 

@@ -14,7 +14,7 @@ from overlens.errors import OutputError
 from overlens.files import check_output, publishing, require_apart
 from overlens.imagery.ground import parse_crs
 
-_DRIVERS = {
+DRIVERS = {
     ".gpkg": "GPKG",
     ".geojson": "GeoJSON",
     ".json": "GeoJSON",
@@ -43,11 +43,11 @@ class VectorOutput:
     """An output file. It is checked at once, and appears only when it is complete."""
 
     def __init__(self, path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-        if path.suffix.lower() not in _DRIVERS:
-            raise OutputError(f"{path} is in no known format. End its name in one of: {', '.join(_DRIVERS)}.")
+        if path.suffix.lower() not in DRIVERS:
+            raise OutputError(f"{path} is in no known format. End its name in one of: {', '.join(DRIVERS)}.")
         self._path = path
         self._overwrite = overwrite
-        self._driver = _DRIVERS[path.suffix.lower()]
+        self._driver = DRIVERS[path.suffix.lower()]
         self._companions = [path.with_name(path.stem + end) for end in _COMPANIONS.get(self._driver, ())]
         inputs = list(inputs)
         # A .prj beside an earlier Shapefile is that file's own, unless an image's world file needs it too.

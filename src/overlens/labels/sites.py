@@ -21,13 +21,13 @@ from overlens.imagery.strips import Strip, open_strips
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.faults import cleaned
 from overlens.labels.boxes.layouts import open_pixel_formats
-from overlens.labels.boxes.spelling import class_key as class_key
-from overlens.labels.boxes.splits import Purpose
-from overlens.labels.boxes.vector_files import label_files
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.layouts import group_inputs
+from overlens.labels.spelling import class_key as class_key
+from overlens.labels.splits import Purpose
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import CLASS_COLUMNS, Table, read_table, rows_by_mosaic
+from overlens.labels.vector_files import label_files
 
 FALSE_DETECTION = "false-detection"
 CLASS_FOLDERS = "class folders"

@@ -9,10 +9,10 @@ import shapely
 from overlens.files import PathLike
 from overlens.imagery.ground import reproject
 from overlens.labels.aoi import areas_of_interest
-from overlens.labels.boxes.splits import Purpose
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.grades import open_graded
 from overlens.labels.sites import open_sites
+from overlens.labels.splits import Purpose
 
 
 def open_classed(

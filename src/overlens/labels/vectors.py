@@ -18,7 +18,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from overlens.arrays import Ids, Shapes
 from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs, reproject_extent
-from overlens.labels.boxes.vector_files import VECTOR_SUFFIXES as VECTOR_SUFFIXES
+from overlens.labels.vector_files import VECTOR_SUFFIXES as VECTOR_SUFFIXES
 
 
 @dataclass(frozen=True)

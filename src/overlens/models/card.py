@@ -9,9 +9,11 @@ from overlens.imagery.grid import Scale
 
 METADATA_KEY = "overlens"
 FORMAT = 1
+NO_DATA = 255  # among the ids of land cover
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Byte = Annotated[int, Field(ge=0, le=255)]
 Rgb = tuple[Literal["red"], Literal["green"], Literal["blue"]]
 
 
@@ -106,29 +108,53 @@ class TiledCard(Card):
         return self
 
 
+class RescalingCard(TiledCard):
+    """A model that may have been trained on images of unknown scale."""
+
+    measured: bool  # if not, `gsd` counts the training images' pixels
+
+    def scale_for(self, gsd: float | None) -> Scale:
+        """Return the scale for imagery of this pixel size. A model that knows no metres takes it as it comes."""
+        factor = 1 if self.measured or gsd is None else gsd / self.gsd.assumed
+        return Scale(*(size * factor for size in self.scale))
+
+
 class DenseCard(TiledCard):
     task: Literal["buildings"]
-    bands: Rgb
+    bands: Rgb | tuple[Literal["red"], Literal["green"], Literal["blue"], Literal["height"]]
     thresholds: Thresholds
     training_data: tuple[BuildingsCredit, ...]
 
 
-class DetectorCard(TiledCard):
+class DetectorCard(RescalingCard):
     task: Literal["objects"]
     bands: Rgb
     output: Literal["boxes", "yolov5", "yolov8", "yolov8-obb", "yolo-nms"]  # how the network lays its boxes out
     oriented: bool
-    measured: bool  # if not, the training images had no scale, and `gsd` counts their pixels
     largest: int = Field(ge=8)  # the longest object, in pixels, that is not left to a coarser pass
     passes: int = Field(ge=1, le=6)
     thresholds: BoxThresholds
     families: dict[str, str]  # from class to family; empty without a hierarchy
     training_data: tuple[ObjectsCredit, ...]
 
-    def scale_for(self, gsd: float | None) -> Scale:
-        """Return the scale for imagery of this pixel size. A model that knows no metres takes it as it comes."""
-        factor = 1 if self.measured or gsd is None else gsd / self.gsd.assumed
-        return Scale(*(size * factor for size in self.scale))
+
+class LandCoverCard(RescalingCard):
+    task: Literal["landcover"]
+    classes: tuple[str, ...] = Field(min_length=1, max_length=NO_DATA)
+    ids: tuple[Annotated[int, Field(ge=0, lt=NO_DATA)], ...]  # what each class is written as
+    colours: tuple[tuple[Byte, Byte, Byte], ...]
+    output_stride: Literal[1, 2, 4]  # the side, in pixels, of a cell of logits
+    frame_px: int | None = Field(ge=64)  # the longer side of the training images, if each was a whole photo
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.bands[:3] != ("red", "green", "blue"):
+            raise ValueError("the first bands must be red, green and blue")
+        if len({len(each) for each in (self.classes, set(self.classes), self.ids, set(self.ids), self.colours)}) > 1:
+            raise ValueError("each class must have a colour, and a name and an id of its own")
+        if self.stride % self.output_stride or (self.window or 0) % self.stride:
+            raise ValueError("the window must be a multiple of the stride, and that of the output stride")
+        return self
 
 
 class ClassifierCard(Card):
@@ -148,12 +174,13 @@ _KINDS: dict[str, type[Card]] = {
     "buildings": DenseCard,
     "damage": ClassifierCard,
     "objects": DetectorCard,
+    "landcover": LandCoverCard,
     "classify": ClassifierCard,
 }
 
 
 class _Task(BaseModel):
-    task: Literal["buildings", "damage", "objects", "classify"]
+    task: Literal["buildings", "damage", "objects", "landcover", "classify"]
 
 
 def parse_card(metadata: dict[str, str], name: str) -> Card:

@@ -11,6 +11,8 @@ import onnxruntime
 
 from overlens.arrays import Floats, Ids, Pixels
 from overlens.errors import ModelError
+from overlens.imagery.bands import HEIGHT
+from overlens.imagery.mosaic import Mosaic
 from overlens.models.card import Card, ClassifierCard, DenseCard, parse_card
 
 AnyCard = TypeVar("AnyCard", bound=Card)
@@ -67,6 +69,13 @@ class Runnable(Generic[AnyCard]):
             )
         self.card = cast(AnyCard, card)
 
+    def require_height_of(self, mosaic: Mosaic) -> None:
+        """Refuse a scene that has a DSM if the model takes none, and the other way round."""
+        if HEIGHT in self.card.bands and not mosaic.dsm:
+            raise ModelError(f"{self.name} was trained with height. Give the DSM of {mosaic.name} with --dsm.")
+        if HEIGHT not in self.card.bands and mosaic.dsm:
+            raise ModelError(f"{self.name} was trained without height. Leave out --dsm, or train a model with it.")
+
 
 class Model(Runnable[DenseCard]):
     """A buildings model."""
@@ -75,7 +84,7 @@ class Model(Runnable[DenseCard]):
         super().__init__(name, "buildings", threads)
 
     def __call__(self, pixels: Pixels) -> Floats:
-        """Map (rows, cols, 3) RGB to (channels, rows, cols) probabilities. Sides are multiples of the stride."""
+        """Map (rows, cols, bands) pixels to (channels, rows, cols) probabilities. Sides are multiples of the stride."""
         return self.run(normalise(pixels, self.card.mean, self.card.std)[None]).squeeze(0)
 
     def run(self, batch: Floats) -> Floats:
@@ -87,8 +96,8 @@ class Ensemble:
     """One model, or the mean of several that work at the same scale. The first one's card speaks for all."""
 
     def __init__(self, names: Sequence[str], threads: int = 1) -> None:
-        self._models = [Model(name, threads) for name in names]
-        cards = [model.card for model in self._models]
+        self.models = [Model(name, threads) for name in names]
+        cards = [model.card for model in self.models]
         for name, card in zip(names, cards, strict=True):
             if (card.scale[:2], card.window) != (cards[0].scale[:2], cards[0].window):
                 raise ModelError(
@@ -99,8 +108,8 @@ class Ensemble:
         self.card: DenseCard = cards[0].model_copy(update=largest)
 
     def __call__(self, pixels: Pixels) -> Floats:
-        first, *others = (model(pixels) for model in self._models)
-        return sum(others, first) / len(self._models) if others else first
+        first, *others = (model(pixels) for model in self.models)
+        return sum(others, first) / len(self.models) if others else first
 
 
 class Classifier(Runnable[ClassifierCard]):
@@ -131,3 +140,8 @@ def normalise(pixels: Pixels, mean: Sequence[float], std: Sequence[float]) -> Fl
     for plane, band, centre, spread in zip(planes, cv2.split(pixels), mean, std, strict=True):
         cv2.LUT(band, ((np.arange(256) / 255 - centre) / spread).astype(np.float32), plane)
     return planes
+
+
+def padded_batch(pixels: Pixels, step: int, mean: Sequence[float], std: Sequence[float]) -> Floats:
+    """Return a batch of one image, with black added to make its sides multiples of `step`."""
+    return normalise(np.pad(pixels, ((0, -len(pixels) % step), (0, -pixels.shape[1] % step), (0, 0))), mean, std)[None]

@@ -1,6 +1,7 @@
 """A one-file HTML report of an evaluation."""
 
 import base64
+import math
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from overlens.arrays import Floats, Pixels
 from overlens.imagery.grid import Grid
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.picture import SKY_BLUE, VERMILION, YELLOW, Outlines, draw_scene
+from overlens.imagery.picture import SKY_BLUE, VERMILION, YELLOW, Colour, Outlines, draw_scene
 from overlens.scoring.matching import Comparison
 
 _STYLE = """
@@ -19,7 +20,8 @@ figcaption { width: 0; min-width: 100%; overflow-wrap: anywhere; font-size: .85r
 svg text { font-size: 13px } td:first-child { white-space: nowrap } section { overflow-x: auto }
 """
 _LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000")
-_DASHES, _CHART_PX, _MOST_POINTS = ("none", "7 3", "2 3"), 360, 400
+_STYLES = [(dashes, colour) for dashes in ("none", "7 3", "2 3") for colour in _LINE_COLOURS]
+_CHART_PX, _MOST_POINTS = 360, 400
 PICTURES, PICTURE_PX = 6, 1400
 
 
@@ -55,7 +57,8 @@ def confusion_table(summary: dict[str, Any]) -> str:
 
 
 def curves_chart(curves: Mapping[str, Floats], across: str, up: str) -> str:
-    """Draw named (n, 2) curves whose values go from 0 to 1."""
+    """Draw named (n, 2) curves that run across from 0 to 1."""
+    highest = max([1, *(math.ceil(curve[:, 1].max(initial=0)) for curve in curves.values())])
     side, left, top = _CHART_PX, 55, 10
     parts = [
         f'<text x="{left + side / 2}" y="{top + side + 38}" text-anchor="middle">{escape(across)}</text>',
@@ -66,13 +69,13 @@ def curves_chart(curves: Mapping[str, Floats], across: str, up: str) -> str:
         parts.append(
             f'<path d="M{x} {top}v{side}M{left} {y}h{side}" stroke="#ddd"/>'
             f'<text x="{x}" y="{top + side + 18}" text-anchor="middle">{tick}</text>'
-            f'<text x="{left - 6}" y="{y + 4}" text-anchor="end">{tick}</text>'
+            f'<text x="{left - 6}" y="{y + 4}" text-anchor="end">{tick * highest:g}</text>'
         )
     for i, (name, curve) in enumerate(curves.items()):
         shown = curve[:: -1 - len(curve) // _MOST_POINTS]
-        points = " ".join(f"{left + x * side:.1f},{top + (1 - y) * side:.1f}" for x, y in shown)
-        dashes, colour = divmod(i, len(_LINE_COLOURS))
-        style = f'fill="none" stroke-width="2" stroke="{_LINE_COLOURS[colour]}" stroke-dasharray="{_DASHES[dashes % len(_DASHES)]}"'
+        points = " ".join(f"{left + x * side:.1f},{top + (1 - y / highest) * side:.1f}" for x, y in shown)
+        dashes, colour = _STYLES[i % len(_STYLES)]
+        style = f'fill="none" stroke-width="2" stroke="{colour}" stroke-dasharray="{dashes}"'
         x, y = left + side + 20, top + 8 + 18 * i
         parts.append(
             f'<polyline points="{points}" {style}/><path d="M{x} {y}h24" {style}/>'
@@ -80,6 +83,14 @@ def curves_chart(curves: Mapping[str, Floats], across: str, up: str) -> str:
         )
     size = left + side + 340, top + max(side + 45, 18 * len(curves))
     return '<svg role="img" width="{0}" viewBox="0 0 {0} {1}">{2}</svg>'.format(*size, "".join(parts))
+
+
+def legend(names: Sequence[str], colours: Sequence[Colour]) -> str:
+    swatches = (
+        f'<span style="color: rgb{colour}">&#9632;</span>&nbsp;{escape(name)}'
+        for name, colour in zip(names, colours, strict=True)
+    )
+    return f"<p>{' &ensp; '.join(swatches)}</p>"
 
 
 def figures_of(pictures: Sequence[tuple[str, bytes]]) -> str:

@@ -42,7 +42,7 @@ def random_ground(background: Pixels, side: int, rng: np.random.Generator) -> Fl
     relief = sum(
         _noise(side, grain, rng) * rng.uniform(0, most) for grain, most in ((110, 0.07), (25, 0.04), (6, 0.03))
     )
-    ground *= cv2.merge([np.asarray(1 + relief * (0.4 if land in ("water", "snow") else 1))] * 3)
+    ground = ground * cv2.merge([np.asarray(1 + relief * (0.4 if land in ("water", "snow") else 1))] * 3)
     if land == "forest" or (land != "water" and rng.random() < 0.5):
         density = _noise(side, rng.uniform(30, 150), rng) * rng.uniform(0, 0.6)
         sparseness = -0.3 if land == "forest" else rng.uniform(0.4, 2)
@@ -110,7 +110,7 @@ class Earthworks:
         cleared = cv2.blur(self._cleared, (int(self._unit / 5) + 2,) * 2) / np.float32(255)
         cleared = (cleared * (1.1 + 0.22 * rough)).clip(0, 1) * rng.uniform(0.15, 0.85)
         ground = _blend(ground, (soil + stone) / 2 * rng.uniform(1, 1.15) + (6, 2, -5), cleared)
-        gravel = cv2.resize(self._gravel, (side, side), interpolation=cv2.INTER_AREA) / np.float32(255)
+        gravel: Floats = cv2.resize(self._gravel, (side, side), interpolation=cv2.INTER_AREA) / np.float32(255)
         gravel = cv2.GaussianBlur(gravel, (0, 0), rng.uniform(0.5, 1.1))
         gravel += gravel * (1.15 - gravel) * rough * rng.uniform(0.1, 0.5)  # frays the edges most
         return _blend(ground, stone, (gravel * rng.uniform(0.8, 1.1)).clip(0, 1))

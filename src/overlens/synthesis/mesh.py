@@ -1,5 +1,7 @@
 """Simple solids. A mesh is (faces, corners, 3): x right, y down and z up, with convex faces of either winding."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,7 +21,7 @@ def skin(rings: Floats) -> Floats:
     return np.stack(corners, axis=-2).reshape(-1, 4, 3)
 
 
-def lathe(heights: ArrayLike, radii: ArrayLike, sides: int = 10) -> Floats:
+def lathe(heights: Floats | Sequence[float], radii: Floats | Sequence[float], sides: int = 10) -> Floats:
     """Return a round, upright solid with the given radius at each height."""
     angles = np.arange(sides) * 2 * np.pi / sides
     x, y = np.outer(radii, np.cos(angles)), np.outer(radii, np.sin(angles))

@@ -25,6 +25,7 @@ class Checkpoints(ABC):
         self.weights: dict[str, Any] = {}
         self.kept_at = 0.0  # the share of the budget at which the weights were kept
         self.seconds = 0.0  # of the latest scoring
+        self.skip_to = 0.0  # a share of the budget up to which more training is thought useless
         self._due = labels > 0
 
     def finish_on_all_labels(self) -> None:

@@ -10,7 +10,12 @@ _TURN_ABOUT_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
 
 
 def vary_colours(pixels: Pixels, limits: Floats, strength: float, rng: np.random.Generator) -> Pixels:
-    """Return a varied copy. `limits` is (2, 3): what a stretch of the crop's scene would make 0 and 255."""
+    """Return a varied copy. `limits` is (2, 3): what a stretch of the crop's scene would make 0 and 255.
+
+    Bands after the first three stay as they are.
+    """
+    if pixels.shape[2] > 3:
+        return np.dstack([vary_colours(np.ascontiguousarray(pixels[..., :3]), limits, strength, rng), pixels[..., 3:]])
 
     def sometimes(share: float) -> bool:
         return rng.random() < share * strength

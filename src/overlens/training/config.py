@@ -2,13 +2,16 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError
 
 from overlens.errors import ModelError
 from overlens.models.card import Positive, Strict, list_faults
 from overlens.models.runtime import Runnable
+
+Range = Annotated[tuple[Positive, Positive], AfterValidator(lambda ends: (min(ends), max(ends)))]
+Turns = Literal["any", "quarter", "none"]
 
 
 class NetworkConfig(Strict):
@@ -31,12 +34,7 @@ class TrainingConfig(Strict):
     colour: float = Field(default=0.6, ge=0, le=3)
     balance: float = Field(default=0.7, ge=0, le=1)
     label_slack_px: int = Field(default=10, ge=0, le=32)
-    gsd_range: tuple[Positive, Positive] | None = None
-
-    @field_validator("gsd_range")
-    @classmethod
-    def _finest_first(cls, sizes: tuple[float, float] | None) -> tuple[float, float] | None:
-        return sizes and (min(sizes), max(sizes))
+    gsd_range: Range | None = None
 
 
 class CardConfig(Strict):
@@ -99,7 +97,7 @@ class DetectorTrainingConfig(Strict):
     crop: int | None = Field(default=None, ge=64, le=2048, multiple_of=32)
     gsd: Positive | None = None
     zoom: float = Field(default=1.25, ge=1, le=4)  # crops are scaled by up to this factor, either way
-    turns: Literal["any", "quarter", "none"] = "any"
+    turns: Turns = "any"
     flips: bool = True
     colour: float = Field(default=0.3, ge=0, le=3)
     grey: float = Field(default=0, ge=0, le=1)
@@ -113,7 +111,41 @@ class DetectorConfig(Strict):
     card: CardConfig = CardConfig()
 
 
-AnyConfig = TypeVar("AnyConfig", Config, ClassifierConfig, DetectorConfig)
+class PhaseConfig(Strict):
+    epochs: int = Field(ge=1, le=10_000)
+    lovasz: float = Field(default=0, ge=0, le=1)  # its share of the loss; the rest is cross-entropy
+
+
+class CoverTrainingConfig(Strict):
+    learning_rate: Positive | None = None
+    weight_decay: float = Field(default=0.05, ge=0)
+    batch: int = Field(default=6, ge=2, le=1024)
+    crop: int = Field(default=192, ge=64, le=2048, multiple_of=32)
+    phases: tuple[PhaseConfig, ...] = Field(
+        default=(PhaseConfig(epochs=3), PhaseConfig(epochs=2, lovasz=0.7)), min_length=1
+    )
+    schedule: Literal["linear", "one-cycle"] = "linear"
+    patience: int | None = Field(default=None, ge=1)
+    zoom: Range = (0.8, 1.25)  # the pixels of the imagery in one of a crop's
+    turns: Turns = "any"
+    flips: bool = True
+    grid_distortion: float = Field(default=0, ge=0, lt=1)
+    colour: float = Field(default=0.3, ge=0, le=3)
+    brightness_contrast: float = Field(default=0, ge=0, le=1)
+    noise: float = Field(default=0, ge=0, le=100)
+    mix: float = Field(default=0, ge=0, le=1)
+    balance: float = Field(default=0.7, ge=0, le=1)
+    gsd_range: Range | None = None
+    frame_px: int | None = Field(default=None, ge=64)
+
+
+class CoverConfig(Strict):
+    network: NetworkConfig = NetworkConfig()
+    training: CoverTrainingConfig = CoverTrainingConfig()
+    card: CardConfig = CardConfig()
+
+
+AnyConfig = TypeVar("AnyConfig", bound=Strict)
 
 
 def inherited_design(asked: Strict, parent: Runnable[Any] | None) -> dict[str, Any]:
@@ -122,6 +154,8 @@ def inherited_design(asked: Strict, parent: Runnable[Any] | None) -> dict[str, A
     if parent is None:
         return design
     name, inherited = parent.name, parent.card.network
+    if "int8" in parent.card.scores:
+        raise ModelError(f"{name} is in int8, and cannot be trained on. Give the model that it was made from.")
     if any(design[key] != inherited[key] for key in asked.model_fields_set - {"pretrained"}):
         raise ModelError(f"{name} is {inherited}, but the config asks for {design}. Drop --from or [network].")
     return dict(inherited)

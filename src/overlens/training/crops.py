@@ -90,6 +90,12 @@ def warp(array: Pixels, to_chip: Floats, side: int, kernel: int = cv2.INTER_NEAR
     return cv2.warpAffine(array, to_chip, (side, side), flags=kernel | cv2.WARP_INVERSE_MAP)
 
 
+def random_turn(turns: str, flips: bool, rng: np.random.Generator) -> Floats:
+    """Return a (2, 2) matrix that turns by `any` angle, by `quarter` turns or by `none`, and may flip."""
+    turn = np.eye(2) if turns == "none" else random_rotation(rng, 0.5 if turns == "any" else 0)
+    return np.asarray(turn * rng.choice((-1, 1), 2) if flips else turn)
+
+
 def random_rotation(rng: np.random.Generator, any_angle: float = 0.6) -> Floats:
     """Return a (2, 2) matrix that turns by any angle with the chance `any_angle`, and else by quarter turns."""
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < any_angle else rng.integers(4) * np.pi / 2

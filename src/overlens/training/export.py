@@ -15,8 +15,9 @@ from torch import nn
 
 from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
-from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard, DetectorCard
+from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard, DetectorCard, LandCoverCard
 from overlens.models.detector import Detector
+from overlens.models.landcover import LandCoverModel
 from overlens.models.runtime import Classifier, Model, normalise
 from overlens.training.devices import predict
 
@@ -35,31 +36,42 @@ _GLOBAL_OPERATORS = frozenset(
     )
 )
 _COMPARED_BOXES = 20
+_DENSE_REMEDY = f"a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`"
 _OUTPUTS = {
     "buildings": ("probabilities",),
     "damage": ("probabilities", "embedding"),
     "classify": ("probabilities", "embedding"),
+    "landcover": ("logits",),
     "objects": ("boxes",),
 }
 _PREFIX = "0."  # the network is the first stage of what is traced
 
 
-def fixed_window(network: nn.Module) -> int | None:
+def fixed_window(network: nn.Module, bands: int) -> int | None:
     """Return the input size to fix for a network that looks at its whole input; None for a local one."""
     # Pooling to a fixed size can only be exported for a fixed input.
     if not any(isinstance(layer, nn.AdaptiveAvgPool2d | nn.AdaptiveMaxPool2d) for layer in network.modules()):
         with suppress(RuntimeError, AssertionError, ValueError):
-            if not any(node.op_type in _GLOBAL_OPERATORS for node in _trace(with_sigmoid(network), None).graph.node):
+            if not any(
+                node.op_type in _GLOBAL_OPERATORS for node in _trace(with_sigmoid(network), None, bands).graph.node
+            ):
                 return None
     return FIXED_WINDOW
 
 
 def export(network: nn.Module, card: DenseCard, path: Path, sample: Pixels) -> float:
     """Write a dense model, check it against torch on `sample`, and return the largest difference."""
-    remedy = f"a transformer needs `options = {{ img_size = {FIXED_WINDOW} }}`"
-    written = _write(with_sigmoid(network), card, card.window, path, remedy)
+    written = _write(with_sigmoid(network), card, card.window, path, _DENSE_REMEDY)
     pixels = _of_untraced_size(sample, card.window)
     return _compare(written, card, pixels, Model(str(path))(pixels))
+
+
+def export_landcover(network: nn.Module, card: LandCoverCard, path: Path, sample: Pixels) -> float:
+    """As `export`, for a network that gives logits."""
+    written = _write(nn.Sequential(network), card, card.window, path, _DENSE_REMEDY)
+    pixels = _of_untraced_size(sample, card.window)
+    exported = torch.from_numpy(LandCoverModel(str(path))(pixels)).softmax(dim=0).numpy()
+    return _compare(nn.Sequential(written, nn.Softmax(dim=1)), card, pixels, exported)
 
 
 def export_classifier(network: nn.Sequential, card: ClassifierCard, path: Path, sample: Pixels) -> float:

@@ -30,13 +30,20 @@ class Budget:
     steps: int | None
     deadline: float
     started: float = field(default_factory=time.monotonic)
+    skipped: float = 0  # a share that counts as spent
 
     def spent(self, step: int) -> float:
         """Return the share that is used up, from 0 to 1."""
         if self.steps is not None:
-            return step / self.steps
+            return min(1, self.skipped + step / self.steps)
         now = time.monotonic()
-        return 1 if now >= self.deadline else (now - self.started) / (self.deadline - self.started)
+        return (
+            1 if now >= self.deadline else min(1, self.skipped + (now - self.started) / (self.deadline - self.started))
+        )
+
+
+def linear_decay(spent: float) -> float:
+    return min(1, (spent + 1e-3) / _WARM_UP) * (1 - spent)
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class Schedule:
     learning_rate: float
     weight_decay: float
     checks: tuple[float, ...]  # the shares of the budget at which `check` is called, besides the end
+    rate: Callable[[float], float]  # from the share that is spent to a share of the learning rate
 
 
 def fit(
@@ -75,7 +83,7 @@ def fit(
         while spent < 1 and not interrupt.is_set():
             batch = upcoming.popleft().result()
             upcoming.append(pool.submit(draw, spent, step + loaders))
-            rate = min(1, (spent + 1e-3) / _WARM_UP, (step + 1) / 20) * (1 - spent)
+            rate = min(schedule.rate(spent), (step + 1) / 20)
             for group in optimiser.param_groups:
                 group["lr"] = schedule.learning_rate * rate
 

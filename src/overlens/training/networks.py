@@ -68,13 +68,24 @@ def build_network(config: dict[str, Any], channels: int, *, pretrained: bool) ->
         return network
 
 
-def workable_crop(network: nn.Module, crop: int, window: int | None) -> int:
+def workable_crop(network: nn.Module, crop: int, window: int | None, bands: int) -> int:
     """Return `crop`, or the window for a network that takes no other size, as most transformers."""
     for side in filter(None, (crop, window)):
         with suppress(AssertionError, RuntimeError, ValueError), torch.no_grad():
-            network.eval()(torch.zeros(1, 3, side, side))
+            network.eval()(torch.zeros(1, bands, side, side))
             return side
     raise ModelError(f"This network does not take crops of {crop} px. Raise `crop` under [training].")
+
+
+def rewire_stem(network: nn.Module, old: Sequence[object], new: Sequence[object]) -> None:
+    """Make a network that takes the `old` bands take the `new` ones. It starts out blind to those that it lacked."""
+    stem = next(layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
+    kernels = dict(zip(old, stem.weight.detach().unbind(dim=1), strict=True))
+    blind = torch.zeros_like(stem.weight[:, 0])
+    stem.weight, stem.in_channels = (
+        nn.Parameter(torch.stack([kernels.get(band, blind) for band in new], dim=1)),
+        len(new),
+    )
 
 
 def input_statistics(encoder: str) -> tuple[tuple[float, ...], tuple[float, ...]]:

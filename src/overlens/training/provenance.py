@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from overlens.imagery.bands import COLOURS, HEIGHT
 from overlens.labels.dataset import Data, Dataset
 from overlens.models.card import FORMAT, BuildingsCredit, Card, DenseCard, PixelSizes
 from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS
@@ -21,17 +22,17 @@ _UNSTATED, _AND = "not stated", "; and "
 # Finer pixels than these cost time, and show the network less of each building's surroundings.
 FINEST_USEFUL_GSD = 0.3
 USUAL_GSD = 0.5
+_PLAIN_MEAN, _PLAIN_STD = 0.45, 0.25
 
 
 def draft_card(
     datasets: Sequence[Dataset],
     config: Config,
     network: dict[str, Any],
-    window: int | None,
     parent: DenseCard | None,
 ) -> DenseCard:
-    """Return the card as it stands before training: no scores, and default thresholds."""
-    mean, std = (parent.mean, parent.std) if parent else input_statistics(network["encoder"])
+    """Return the card as it stands before training: no window, no scores, and default thresholds."""
+    further = [HEIGHT] if datasets[0].scenes[0].mosaic.dsm else []
     data = [BuildingsCredit(**credit(d, config.card), buildings=d.summary()["buildings"]) for d in datasets]
     lean = network["decoder"] == "lean"
     return DenseCard.model_validate(
@@ -39,13 +40,11 @@ def draft_card(
             "format": FORMAT,
             "task": "buildings",
             "classes": ["building"],
-            "bands": ["red", "green", "blue"],
-            "mean": mean,
-            "std": std,
+            **band_statistics(further, network["encoder"], parent),
             "gsd": _pixel_sizes(datasets, config, parent),
             "stride": 16 if lean else 32,
             "halo": 80 if lean else 96,
-            "window": window,
+            "window": None,
             "thresholds": DEFAULT_THRESHOLDS,
             "network": network,
             "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
@@ -53,6 +52,16 @@ def draft_card(
             "scores": {},
         }
     )
+
+
+def band_statistics(further: Sequence[str], encoder: str, parent: Card | None) -> dict[str, Any]:
+    """Return a card's `bands`, `mean` and `std`, for the colours and these further bands."""
+    if parent:
+        mean, std = parent.mean[:3], parent.std[:3]
+    else:
+        mean, std = input_statistics(encoder) if encoder else ((_PLAIN_MEAN,) * 3, (_PLAIN_STD,) * 3)
+    centres = [0 if role == HEIGHT else _PLAIN_MEAN for role in further]
+    return {"bands": (*COLOURS, *further), "mean": (*mean, *centres), "std": (*std, *[_PLAIN_STD] * len(further))}
 
 
 def licence(datasets: Sequence[Data], config: CardConfig, parent: Card | None) -> str:

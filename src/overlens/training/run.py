@@ -1,5 +1,6 @@
 """What the training of every task shares: its budget, and the keeping of the best weights."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from overlens.progress import Progress
 from overlens.training.checkpoints import Checkpoints
 from overlens.training.devices import Forward, choose_device
 from overlens.training.interrupt import catching_interrupt
-from overlens.training.loop import AnyBatch, Budget, Schedule, fit
+from overlens.training.loop import AnyBatch, Budget, Schedule, fit, linear_decay
 
 _PREPARING_SHARE = 0.3  # of the time, at most
 _VALIDATION_PX_A_STEP, _VALIDATION_PX_A_SECOND, _MAX_VALIDATION_PX = 10_000, 50_000, 24_000_000
@@ -34,6 +35,7 @@ class Run:
     workers: int | None
     progress: Progress
     device: str = "cpu"
+    stated: bool = True  # whether the user chose the budget
 
     def __post_init__(self) -> None:
         self._device = choose_device(self.device, reproducible=self.steps is not None)
@@ -46,6 +48,11 @@ class Run:
         started = time.monotonic()
         yield
         self.deadline -= time.monotonic() - started + _EXIT_SECONDS
+
+    def suggest_steps(self, steps: float) -> None:
+        """Take a recipe's own length for the budget, unless the user chose one."""
+        if not self.stated:
+            self.steps, self.deadline = math.ceil(steps), math.inf
 
     def preparing_deadline(self) -> float:
         now = time.monotonic()
@@ -68,12 +75,14 @@ class Run:
         weight_decay: float,
         must_beat_start: bool,
         closing_checks: int = 1,
+        rate: Callable[[float], float] = linear_decay,
     ) -> dict[str, Any]:
         """Leave the best weights in `network`. `closing_checks` is the time to keep back, in validations."""
         budget, seconds = Budget(self.steps, self.deadline), self.deadline - time.monotonic()
 
         def check(averaged: nn.Module, spent: float) -> None:
             validation(averaged, spent)
+            budget.skipped += max(0, validation.skip_to - spent)
             if validation.enough:
                 budget.deadline = self.deadline - min(closing_checks * validation.seconds, 0.2 * seconds)
 
@@ -89,7 +98,7 @@ class Run:
                 loaders=loaders,
                 objective=objective,
                 check=check,
-                schedule=Schedule(learning_rate, weight_decay, validation.checks),
+                schedule=Schedule(learning_rate, weight_decay, validation.checks, rate),
                 budget=budget,
                 report=lambda spent: self.progress("Training", spent, 1),
                 interrupt=interrupt,

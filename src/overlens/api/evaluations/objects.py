@@ -8,13 +8,13 @@ import numpy as np
 
 from overlens.errors import LabelError
 from overlens.labels.boxes.dataset import BoxData
+from overlens.labels.spelling import class_numbers
 from overlens.models.detector import LEAST_SCORE
 from overlens.progress import Progress
 from overlens.scoring.objects import Outcome, summarise
 from overlens.scoring.report import curves_chart, figures_of, page, table
 from overlens.tasks.objects.drawing import worst_errors
 from overlens.tasks.objects.evaluation import compare_with_labels
-from overlens.tasks.objects.labels import class_numbers
 from overlens.tasks.objects.results import own_pixels
 from overlens.tasks.objects.search import Search
 

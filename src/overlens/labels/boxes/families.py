@@ -7,8 +7,8 @@ from pathlib import Path
 
 from overlens.errors import LabelError
 from overlens.files import PathLike
-from overlens.labels.boxes.spelling import class_key
 from overlens.labels.boxes.xview_classes import CHILDREN, NAMES, OTHER_SPELLINGS
+from overlens.labels.spelling import class_key
 from overlens.labels.text import read_text
 
 _FORM = 'Give each family a list of classes, as in `Truck = ["Pickup", "Tanker"]`.'

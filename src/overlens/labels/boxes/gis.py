@@ -16,10 +16,10 @@ from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.labels.boxes.sheets import boxes_from, place_of, upright_corners
-from overlens.labels.boxes.splits import Purpose, choose_splits, split_in_name, split_named
 from overlens.labels.coverage import NEIGHBOURHOODS, is_labelled_chip_set, object_neighbourhoods
 from overlens.labels.layouts import group_inputs
 from overlens.labels.output import Features, VectorOutput
+from overlens.labels.splits import Purpose, choose_splits, split_in_name, split_named
 from overlens.labels.tables import CLASS_COLUMNS, Table, read_table, rows_by_mosaic
 
 _UNNAMED = "object"

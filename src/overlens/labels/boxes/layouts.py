@@ -11,10 +11,10 @@ from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.formats import FORMATS, NEGATIVES
 from overlens.labels.boxes.listing import LABEL_SUFFIXES, images_under, list_files
 from overlens.labels.boxes.sheets import Sheet, Sheets, scene_of
-from overlens.labels.boxes.spelling import spellings
-from overlens.labels.boxes.splits import Purpose, choose_splits
-from overlens.labels.boxes.vector_files import VECTOR_SUFFIXES, label_files
 from overlens.labels.boxes.yolo import YAML_SUFFIXES, list_yaml
+from overlens.labels.spelling import spellings
+from overlens.labels.splits import Purpose, choose_splits
+from overlens.labels.vector_files import VECTOR_SUFFIXES, label_files
 
 
 def open_boxes(

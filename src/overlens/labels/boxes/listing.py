@@ -11,7 +11,7 @@ from typing import Any
 from overlens.errors import LabelError
 from overlens.files import files_under
 from overlens.imagery.source import RASTER_SUFFIXES
-from overlens.labels.boxes.splits import split_in_name, split_named
+from overlens.labels.splits import split_in_name, split_named
 from overlens.labels.text import read_text
 
 LABEL_SUFFIXES = frozenset((".txt", ".xml", ".json", ".geojson"))

@@ -19,7 +19,7 @@ from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.labels.boxes.folders import FolderOutput, printable
 from overlens.labels.boxes.formats import FORMATS, GIS, format_of
 from overlens.labels.boxes.sheets import Sheet, Sheets, box_corners
-from overlens.labels.boxes.splits import split_named
+from overlens.labels.splits import split_named
 from overlens.progress import Progress, silent
 
 _RECORD = ".overlens.json"  # the format and the files of an output, by which --overwrite knows one

@@ -9,8 +9,8 @@ import numpy as np
 
 from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
 from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, upright_corners
-from overlens.labels.boxes.spelling import class_key
 from overlens.labels.boxes.xview_classes import JUNK, NAMES, OTHER_SPELLINGS
+from overlens.labels.spelling import class_key
 from overlens.labels.xview import read_xview_truth
 
 XVIEW_IDS = {class_key(name): i for i, own in NAMES.items() for name in (own, str(i))}

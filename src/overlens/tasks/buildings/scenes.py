@@ -39,9 +39,13 @@ class Search:
         self.model = Ensemble(models)
         self.runs = []
         for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
+            for model in self.model.models:
+                model.require_height_of(mosaic)
             grid = plan_grid(mosaic, self.model.card.scale)
             side = block_side(self.model.card, grid, tile)
-            self.runs.append(SceneRun(mosaic, grid, plan_blocks(mosaic, grid, side, area)))
+            self.runs.append(
+                SceneRun(mosaic.with_bands(self.model.card.bands[3:]), grid, plan_blocks(mosaic, grid, side, area))
+            )
         # With fewer blocks than cores, the spare ones work inside the network.
         if (threads := self.workers // max(1, sum(len(run.blocks) for run in self.runs))) > 1:
             self.model = Ensemble(models, threads)

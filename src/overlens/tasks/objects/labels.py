@@ -6,23 +6,12 @@ from typing import Any
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Ids, Mask, Shapes
+from overlens.arrays import Floats, Mask, Shapes
 from overlens.boxes import corners_of, from_bounds, from_corners
 from overlens.imagery.grid import Grid
 from overlens.labels.boxes.dataset import BoxScene
-from overlens.labels.boxes.spelling import class_key
+from overlens.labels.spelling import class_numbers
 from overlens.scoring.objects import Truths
-
-
-def class_numbers(names: Sequence[str], classes: Sequence[str]) -> Ids:
-    """Return each name's position among the classes, however it is spelt, or -1.
-
-    >>> class_numbers(["Small Car", "bus"], ["ship", "small-car"]).tolist()
-    [1, -1]
-    """
-    known = {class_key(name): number for number, name in enumerate(classes)}
-    numbers = {name: known.get(class_key(name), -1) for name in set(names)}
-    return np.array([numbers[name] for name in names], dtype=int)
 
 
 def boxes_on(grid: Grid, shapes: Shapes, oriented: bool) -> Floats:

@@ -9,10 +9,11 @@ from overlens.engine.scenes import SceneRun
 from overlens.errors import ModelError
 from overlens.labels.boxes.families import families_of
 from overlens.labels.sites import FALSE_DETECTION
+from overlens.labels.spelling import class_numbers
 from overlens.labels.store import ShapeStore
 from overlens.models.runtime import Classifier
 from overlens.progress import silent
-from overlens.tasks.objects.labels import class_numbers, shapes_of
+from overlens.tasks.objects.labels import shapes_of
 from overlens.tasks.sites import View, classify_sites
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Shapes
+from overlens.imagery.bands import HEIGHT
 from overlens.imagery.grid import Scale, Window, plan_grid
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.reader import Reader
@@ -61,4 +62,5 @@ def _sheet(dataset: int, scene: LabelledScene, scale: Scale) -> _Sheet:
     grid = plan_grid(scene.mosaic, scale)
     region, *shapes = (apply_affine(each, ~grid.transform) for each in (scene.region, scene.buildings, scene.ignored))
     buildings, ignored = map(shapely.STRtree, shapes)
-    return _Sheet(dataset, scene.mosaic, grid, scene.place, region, buildings, ignored, scene.loose)
+    mosaic = scene.mosaic.with_bands([HEIGHT] if scene.mosaic.dsm else [])
+    return _Sheet(dataset, mosaic, grid, scene.place, region, buildings, ignored, scene.loose)

@@ -19,7 +19,7 @@ from overlens.training.config import Config, TrainingConfig, inherited_design
 from overlens.training.crops import Batch, Cropper
 from overlens.training.export import export, fixed_window, load_weights
 from overlens.training.interrupt import catching_interrupt
-from overlens.training.networks import build_network, workable_crop
+from overlens.training.networks import build_network, rewire_stem, workable_crop
 from overlens.training.provenance import draft_card
 from overlens.training.run import Run
 from overlens.training.split import draw_shares, hold_out
@@ -32,12 +32,16 @@ def train_buildings(datasets: Sequence[Dataset], run: Run, config: Config, paren
     """Train within the run's budget, write the model, and return a summary."""
     design = inherited_design(config.network, parent)
     network = build_network(design, len(CHANNELS), pretrained=config.network.pretrained and not parent)
+    card = draft_card(datasets, config, design, parent.card if parent else None)
+    inherited = parent.card.bands if parent else card.bands[:3]
     if parent:
+        rewire_stem(network, card.bands[:3], inherited)
         load_weights(network, parent.path)
+    rewire_stem(network, inherited, card.bands)
     with run.trial():
-        card = draft_card(datasets, config, design, fixed_window(network), parent.card if parent else None)
-        export(network, card, run.path, np.zeros((288, 288, 3), dtype=np.uint8))
-        crop = workable_crop(network, config.training.crop, card.window)
+        card = card.model_copy(update={"window": fixed_window(network, len(card.bands))})
+        export(network, card, run.path, np.zeros((1, 1, len(card.bands)), dtype=np.uint8))
+        crop = workable_crop(network, config.training.crop, card.window, len(card.bands))
     settings = config.training.model_copy(update={"crop": crop})
 
     examples = prepare(datasets, card.scale, card.window, run)

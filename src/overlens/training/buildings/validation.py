@@ -5,14 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from torch import nn
 
 from overlens.engine.blocks import Prediction
 from overlens.imagery.grid import Window
 from overlens.imagery.reader import mask_outline
 from overlens.models.card import DenseCard, Thresholds
-from overlens.models.runtime import normalise
+from overlens.models.runtime import padded_batch
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import compare
 from overlens.tasks.buildings.footprints import MIN_AREA_PX, find_pieces, finish
@@ -67,12 +66,12 @@ class Validation(Checkpoints):
         return best
 
     def _predict(self, network: nn.Module, example: Outlined) -> Prediction:
-        pixels, _, ground = example.chip.load()
+        card, (pixels, _, ground) = self._card, example.chip.load()
         window = Window(0, 0, *ground.shape[::-1])
-        padded = window.aligned(self._card.window or self._card.stride)
-        pixels = np.pad(pixels, ((0, padded.bottom - window.bottom), (0, padded.right - window.right), (0, 0)))
-        probabilities = predict(with_sigmoid(network), normalise(pixels, self._card.mean, self._card.std)[None])[0]
-        return Prediction(window, window, probabilities[:, *window.within(padded)], ground > 0)
+        batch = padded_batch(pixels, card.window or card.stride, card.mean, card.std)
+        return Prediction(
+            window, window, predict(with_sigmoid(network), batch)[0][:, *window.within(window)], ground > 0
+        )
 
     def _score(self, predictions: list[Prediction], thresholds: Thresholds) -> Counts:
         total = Counts()

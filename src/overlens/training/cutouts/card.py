@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from overlens.errors import LabelError
-from overlens.imagery.bands import COLOURS
 from overlens.labels.classed import ClassedData
 from overlens.labels.names import GRADES
 from overlens.labels.sites import CLASS_FOLDERS
 from overlens.models.card import FORMAT, ClassifierCard, CutoutsCredit, Framing, PixelSizes
 from overlens.tasks.damage.views import BANDS
 from overlens.training.config import ClassifierConfig
-from overlens.training.networks import input_statistics
-from overlens.training.provenance import FINEST_USEFUL_GSD, USUAL_GSD, credit, licence
+from overlens.training.provenance import FINEST_USEFUL_GSD, USUAL_GSD, band_statistics, credit, licence
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +21,6 @@ _FRAMINGS = {
     "damage": Framing(side=128, margin=0.1, context_m=13, least_m=32),
     "classify": Framing(side=96, margin=0.3, context_m=0, least_m=0),
 }
-_PLAIN_MEAN, _PLAIN_STD = 0.45, 0.25
 
 
 def draft_card(
@@ -70,16 +67,13 @@ def draft_card(
 
 
 def _inputs(task: str, datasets: Sequence[ClassedData], design: dict[str, Any]) -> dict[str, Any]:
-    mean, std = input_statistics(design["encoder"]) if design["encoder"] else ((_PLAIN_MEAN,) * 3, (_PLAIN_STD,) * 3)
     if task == "damage":
-        return {"bands": BANDS, "mean": (*mean, *mean, 0), "std": (*std, *std, 1)}
+        colours = band_statistics((), design["encoder"], None)
+        return {"bands": BANDS, "mean": (*colours["mean"] * 2, 0), "std": (*colours["std"] * 2, 1)}
     sources = (source for dataset in datasets for scene in dataset.scenes for source in scene.mosaics[0].sources)
-    further = sorted({role for source in sources for role, _ in source.other_bands})
-    return {
-        "bands": (*COLOURS, *further),
-        "mean": mean + (_PLAIN_MEAN,) * len(further),
-        "std": std + (_PLAIN_STD,) * len(further),
-    }
+    return band_statistics(
+        sorted({role for source in sources for role, _ in source.other_bands}), design["encoder"], None
+    )
 
 
 def _pixel_sizes(task: str, datasets: Sequence[ClassedData], parent: ClassifierCard | None) -> PixelSizes:

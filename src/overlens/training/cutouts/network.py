@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from overlens.errors import ModelError
-from overlens.training.networks import convolution, explained, feature_encoder
+from overlens.training.networks import convolution, explained, feature_encoder, rewire_stem
 
 _SHALLOW_STAGES = 4
 
@@ -38,7 +38,7 @@ class CutoutNetwork(nn.Module):
         self.shallow = _shallow_network(bands, shallow) if shallow else None
         widths = []
         if self.deep:
-            _widen_stem(self.deep, bands, colours=3 if masked else 0)
+            rewire_stem(self.deep, (3, 4, 5) if masked else (0, 1, 2), range(bands))
             widths += self.deep.feature_info.channels()
         if self.shallow:
             widths.append(shallow * _SHALLOW_STAGES)
@@ -85,10 +85,3 @@ def _shallow_network(bands: int, width: int) -> nn.Module:
     widths = [bands, *(width * (stage + 1) for stage in range(_SHALLOW_STAGES))]
     stages = [convolution(widths[i], widths[i + 1], 3, stride=2 if i else 1) for i in range(_SHALLOW_STAGES)]
     return nn.Sequential(*stages)
-
-
-def _widen_stem(encoder: nn.Module, bands: int, colours: int) -> None:
-    stem = next(layer for layer in encoder.modules() if isinstance(layer, nn.Conv2d))
-    weight = torch.zeros(stem.out_channels, bands, *stem.kernel_size)
-    weight[:, colours : colours + 3] = stem.weight.detach()
-    stem.weight, stem.in_channels = nn.Parameter(weight), bands

@@ -77,19 +77,18 @@ class Batcher:
         return Batch(images, np.array([sample.label for sample in chosen]), log_oversampling)
 
     def plain(self, sample: Sample) -> Pixels:
-        """Return a sample as prediction would cut it."""
-        return self._warp(sample.load(), np.eye(2), np.zeros(2))
+        return middle(sample.load(), self.side)
 
     def _varied_site(self, pixels: Pixels, rng: np.random.Generator) -> Pixels:
         further = pixels[..., 3:] * (rng.random() > _WITHOUT_FURTHER_BANDS)
         pixels = np.dstack([self._recoloured(pixels[..., :3], rng), further])
-        return self._warp(pixels, _turn(rng), rng.normal(0, 0.025, 2))
+        return _warp(pixels, self.side, _turn(rng), rng.normal(0, 0.025, 2))
 
     def _varied_pair(self, sample: Sample, pool: Pool, rng: np.random.Generator) -> Pixels:
         turn, centre = _turn(rng), rng.normal(0, 0.02, 2)
 
         def warp(bands: Pixels) -> Pixels:
-            return self._warp(bands, turn, centre + rng.normal(0, 0.012, 2))  # alignment is never exact
+            return _warp(bands, self.side, turn, centre + rng.normal(0, 0.012, 2))  # alignment is never exact
 
         pixels = sample.load()
         before, after, footprint = pixels[..., :3], pixels[..., 3:6], pixels[..., 6]
@@ -106,14 +105,20 @@ class Batcher:
         limits = rng.uniform((5, 140), (45, 250))[:, None] + rng.normal(0, (3, 8), (3, 2)).T  # of some scene's stretch
         return cv2.copyTo(vary_colours(pixels, limits, self.colour, rng), imaged)
 
-    def _warp(self, pixels: Pixels, turn: Floats, shift: Floats) -> Pixels:
-        """`shift` is in widths of the stored cut-out."""
-        stored = len(pixels)
-        linear = turn * stored / ROOM / self.side
-        matrix = np.column_stack([linear, (stored - 1) / 2 + shift * stored - linear @ np.full(2, (self.side - 1) / 2)])
-        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        warp = partial(cv2.warpAffine, M=matrix, dsize=(self.side,) * 2, flags=flags, borderMode=cv2.BORDER_REFLECT)
-        return four_bands_at_a_time(warp, pixels)
+
+def middle(stored: Pixels, side: int) -> Pixels:
+    """Return a stored cut-out as prediction would cut it."""
+    return _warp(stored, side, np.eye(2), np.zeros(2))
+
+
+def _warp(pixels: Pixels, side: int, turn: Floats, shift: Floats) -> Pixels:
+    """`shift` is in widths of the stored cut-out."""
+    stored = len(pixels)
+    linear = turn * stored / ROOM / side
+    matrix = np.column_stack([linear, (stored - 1) / 2 + shift * stored - linear @ np.full(2, (side - 1) / 2)])
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    warp = partial(cv2.warpAffine, M=matrix, dsize=(side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
+    return four_bands_at_a_time(warp, pixels)
 
 
 def _made_up_before(sample: Sample, pixels: Pixels, donor: Sample) -> Pixels:

@@ -13,7 +13,7 @@ from overlens.errors import LabelError
 from overlens.imagery.grid import MAX_UPSAMPLING, Scale, plan_grid
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.families import families_of
-from overlens.labels.boxes.spelling import class_key
+from overlens.labels.spelling import class_key
 from overlens.models.card import FORMAT, DetectorCard, ObjectsCredit
 from overlens.scoring.objects import Truths
 from overlens.scoring.overlaps import close_pairs
@@ -21,10 +21,9 @@ from overlens.tasks.objects.fingerprints import fingerprints
 from overlens.tasks.objects.labels import truths_on
 from overlens.tasks.objects.search import PASS_FACTOR, SHARED_SIZES
 from overlens.training.config import DetectorConfig
-from overlens.training.networks import input_statistics
-from overlens.training.provenance import credit, licence
+from overlens.training.provenance import band_statistics, credit, licence
 
-# The smaller objects should be about this many pixels across. Finer pixels cost time, and show less of the surroundings.
+# The smaller objects should be about this many pixels across. Finer pixels cost time and context.
 _SMALL_PX, _TOLERATED_PX = 20, (14, 26)
 _SMALL_SHARE = 0.1
 _LARGEST_PX = (32, 128)
@@ -54,7 +53,6 @@ def draft_card(
     gsd = config.training.gsd or _pixel_size(float(small), native, max(known, default=native))
     longest = np.quantile(longest_sides(np.hstack([sides, sides])), 0.99, weights=weights, method="inverted_cdf") / gsd
     largest = int(np.clip(longest, *_LARGEST_PX))
-    mean, std = (parent.mean, parent.std) if parent else input_statistics(design["encoder"])
     data = [
         ObjectsCredit(**credit(d, config.card), labels=d.counts.total(), fingerprints=fingerprints(d)) for d in datasets
     ]
@@ -62,9 +60,7 @@ def draft_card(
         "format": FORMAT,
         "task": "objects",
         "classes": classes,
-        "bands": ["red", "green", "blue"],
-        "mean": mean,
-        "std": std,
+        **band_statistics((), design["encoder"], parent),
         "gsd": {"finest": gsd / _AS_IT_COMES, "coarsest": gsd * _AS_IT_COMES, "assumed": native},
         "measured": bool(known),
         "stride": 32,

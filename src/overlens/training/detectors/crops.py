@@ -1,6 +1,5 @@
 """Draw batches of crops with their boxes."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,12 +10,11 @@ import numpy as np
 from overlens.arrays import Floats, Ids, Mask, Pixels
 from overlens.boxes import bounds_of, corners_of, from_bounds, from_corners, longest_sides
 from overlens.training.colour import vary_colours
-from overlens.training.crops import UNLABELLED, Chip, place_near, random_rotation, warp
+from overlens.training.crops import UNLABELLED, Chip, place_near, random_turn, warp
 from overlens.training.detectors.base import GROUND_STRIDE
+from overlens.training.pool import Pool
 
-_ON_OBJECTS = float(os.environ.get("ONOBJ", 0.75))
 _LEAST_VISIBLE, _LEAST_PX = 0.5, 3
-_RAREST = 10  # a class with fewer labels is drawn as if it had this many, or they would be learnt by heart
 
 
 class ChipObjects(NamedTuple):
@@ -30,26 +28,6 @@ class Batch(NamedTuple):
     images: Floats  # (batch, 3, side, side), normalised
     objects: Floats  # see `BoxNetwork.loss`
     ground: Ids
-
-
-class Pool:
-    """Chips to draw from. An object's chance is its class's count to the power of minus `balance`."""
-
-    def __init__(self, chips: Sequence[tuple[Chip, ChipObjects]], balance: float) -> None:
-        self._chips = chips
-        self._homes = np.repeat(np.arange(len(chips)), [objects.own.sum() for _, objects in chips])
-        self._centres = np.concatenate([objects.points[objects.own].mean(axis=1) for _, objects in chips])
-        classes = np.concatenate([objects.classes[objects.own] for _, objects in chips])
-        self._object_ends = np.cumsum(np.bincount(classes)[classes].clip(_RAREST) ** -float(balance))
-        self._ground_ends = np.cumsum([chip.labelled_px for chip, _ in chips])
-
-    def draw(self, rng: np.random.Generator) -> tuple[Chip, ChipObjects, Floats]:
-        """Return a chip, and a point on it: mostly an object's centre, and otherwise anywhere."""
-        if rng.random() < _ON_OBJECTS:
-            i = np.searchsorted(self._object_ends, rng.random() * self._object_ends[-1])
-            return *self._chips[self._homes[i]], self._centres[i]
-        chip, objects = self._chips[np.searchsorted(self._ground_ends, rng.random() * self._ground_ends[-1])]
-        return chip, objects, chip.anywhere[rng.integers(len(chip.anywhere))]
 
 
 @dataclass(frozen=True)
@@ -67,8 +45,9 @@ class BoxCropper:
     grey: float
     box_jitter: float
 
-    def draw(self, pool: Pool, rng: np.random.Generator) -> Batch:
-        images, rows, ground = zip(*(self._crop(*pool.draw(rng), rng) for _ in range(self.batch)), strict=True)
+    def draw(self, chips: Sequence[tuple[Chip, ChipObjects]], pool: Pool, rng: np.random.Generator) -> Batch:
+        places = [pool.draw(rng) for _ in range(self.batch)]
+        images, rows, ground = zip(*(self._crop(*chips[home], point, rng) for home, point in places), strict=True)
         objects = np.tile(np.array([0, 0, 1, 1, 0, -1], dtype=np.float32), (self.batch, max(1, *map(len, rows)), 1))
         for padded, own in zip(objects, rows, strict=True):
             padded[: len(own)] = own
@@ -78,8 +57,7 @@ class BoxCropper:
         self, chip: Chip, objects: ChipObjects, point: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Ids]:
         arrays = chip.load()
-        turn = np.eye(2) if self.turns == "none" else random_rotation(rng, 0.5 if self.turns == "any" else 0)
-        linear = turn * self.zoom ** rng.uniform(-1, 1) * (-1 if self.flips and rng.random() < 0.5 else 1, 1)
+        linear = random_turn(self.turns, self.flips, rng) * self.zoom ** rng.uniform(-1, 1)
         to_chip = place_near(point, linear, self.side, np.array(arrays.ground.shape[::-1]), rng)
         boxes, wanted, doubtful = self._boxes(objects, to_chip)
         rows = np.column_stack([self._jittered(boxes[wanted], rng), objects.classes[wanted]])

@@ -1,4 +1,4 @@
-"""The default detector. Each cell at stride 4 says how near it is to a centre, and gives that object's box and class."""
+"""The default detector: each cell at stride 4 says how near it is to a centre, and gives that box and class."""
 
 import os
 

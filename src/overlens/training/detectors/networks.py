@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from overlens.labels.spelling import class_numbers
 from overlens.models.detector import Detector
-from overlens.tasks.objects.labels import class_numbers
 from overlens.training.detectors.base import BoxNetwork
 from overlens.training.detectors.lean import LeanDetector
 from overlens.training.detectors.published import FasterRcnn, RetinaNet, Ssd

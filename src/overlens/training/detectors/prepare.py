@@ -71,6 +71,11 @@ class _Sheet(Sheet[Boxed]):
         counted = ~ignored & on_cell(boxes, core, ground)
         least, most = sizes_of_pass(self.level, self.card)
         own = counted & (longest_sides(boxes) > least) & (longest_sides(boxes) <= most)
+        if __import__("os").environ.get("PRES") and self.region is not None:
+            from overlens.training.detectors.crops import _fill
+
+            ground[ground == LABELLED] = PRESUMED_EMPTY
+            _fill(ground, boxes + (0, 0, 4, 4, 0), LABELLED)
         ids = np.zeros(window.shape, dtype=np.uint16)
         chip = store_chip(path, image, ids, ground, boxes[own, :2], self.grid.gsd, loose=not inside.any())
         objects = ChipObjects(self.points[near] - corner, classes, counted, own)

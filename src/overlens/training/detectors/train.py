@@ -13,19 +13,22 @@ from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
 from overlens.models.runtime import normalise
 from overlens.training.config import DetectorConfig, DetectorTrainingConfig, inherited_design
+from overlens.training.crops import Chip
 from overlens.training.detectors.base import BoxNetwork
 from overlens.training.detectors.card import draft_card
-from overlens.training.detectors.crops import BoxCropper, Pool
+from overlens.training.detectors.crops import BoxCropper, ChipObjects
 from overlens.training.detectors.networks import DETECTORS, build_detector, inherit
-from overlens.training.detectors.prepare import prepare
+from overlens.training.detectors.prepare import Boxed, prepare
 from overlens.training.detectors.validation import Validation
 from overlens.training.detectors.yolo import cluster_anchors
 from overlens.training.export import export_detector
+from overlens.training.pool import Pool
 from overlens.training.run import Run
 from overlens.training.split import hold_out
 
 log = logging.getLogger(__name__)
 
+_ON_OBJECTS = float(__import__("os").environ.get("ONOBJ", 0.75))
 _BATCH_PX = 200_000
 _FINE_TUNING_SHARE = 0.5  # of the learning rate
 
@@ -57,10 +60,10 @@ def train_detector(
     if _classes_in(training) != _classes_in(examples):
         validation.finish_on_all_labels()
     settings, cropper = config.training, _cropper(card, config.training, network)
-    early, late = (Pool([(e.chip, e.objects) for e in part], settings.balance) for part in (training, examples))
+    early, late = (_pool(part, settings.balance) for part in (training, examples))
     outcome = run.fit(
         network,
-        draw=lambda spent, rng: cropper.draw(early if spent < validation.all_labels_from else late, rng),
+        draw=lambda spent, rng: cropper.draw(*(early if spent < validation.all_labels_from else late), rng),
         objective=lambda forward, batch, spent: forward(*batch),
         validation=validation,
         learning_rate=settings.learning_rate or network.learning_rate * (_FINE_TUNING_SHARE if parent else 1),
@@ -117,7 +120,12 @@ def _cropper(card: DetectorCard, settings: DetectorTrainingConfig, network: BoxN
     )
 
 
-def _classes_in(examples: Sequence[Any]) -> set[int]:
+def _pool(examples: Sequence[Boxed], balance: float) -> tuple[list[tuple[Chip, ChipObjects]], Pool]:
+    classes = [example.objects.classes[example.objects.own] for example in examples]
+    return [(e.chip, e.objects) for e in examples], Pool([e.chip for e in examples], classes, balance, _ON_OBJECTS)
+
+
+def _classes_in(examples: Sequence[Boxed]) -> set[int]:
     return {number for example in examples for number in example.objects.classes[example.objects.own].tolist()}
 
 

@@ -4,13 +4,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from torch import nn
 
 from overlens.boxes import Detections, longest_sides
-from overlens.imagery.grid import Window
 from overlens.models.card import BoxThresholds, DetectorCard
-from overlens.models.runtime import normalise
+from overlens.models.runtime import padded_batch
 from overlens.scoring.objects import Outcome, Truths
 from overlens.tasks.objects.search import sizes_of_pass
 from overlens.tasks.objects.suppression import suppress
@@ -54,9 +52,7 @@ class Validation(Checkpoints):
 
     def _compare(self, network: nn.Module, example: Boxed) -> tuple[Detections, Truths]:
         card, (pixels, _, ground) = self._card, example.chip.load()
-        rows, cols = Window(0, 0, *ground.shape[::-1]).aligned(card.stride).shape
-        padded = np.pad(pixels, ((0, rows - len(pixels)), (0, cols - pixels.shape[1]), (0, 0)))
-        found = Detections.from_rows(predict(network, normalise(padded, card.mean, card.std)[None]))
+        found = Detections.from_rows(predict(network, padded_batch(pixels, card.stride, card.mean, card.std)))
         (least, most), lengths = sizes_of_pass(example.level, card), longest_sides(found.boxes)
         own = on_cell(found.boxes, example.cell, ground) & (lengths > least) & (lengths <= most)
         found = suppress(found.where(own & (found.scores >= _LEAST_SCORE)), card.thresholds.overlap)

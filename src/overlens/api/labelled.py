@@ -1,0 +1,58 @@
+"""Open labelled data as a task reads it. Each task loads only its own libraries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from overlens.errors import OverlensError, require_positive
+from overlens.files import PathLike
+from overlens.labels.splits import Purpose
+
+_ONLY_FOR = {"object_size": ("objects",), "classes": ("landcover",), "dsm": ("buildings", "landcover")}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The paths of data sets, and the options that say how to read them."""
+
+    paths: Sequence[str]
+    gsd: float | None = None
+    bands: Sequence[int] | None = None
+    layer: str | None = None
+    class_column: str | None = None
+    object_size: float | None = None
+    classes: PathLike | None = None
+    dsm: PathLike | None = None
+    aoi: PathLike | None = None
+    complete: bool = False
+
+    def __post_init__(self) -> None:
+        require_positive(gsd=self.gsd, **{"object-size": self.object_size})
+
+    def open(self, task: str, purpose: Purpose) -> Sequence[Any]:
+        """Return the task's own kind of data sets."""
+        for name, tasks in _ONLY_FOR.items():
+            if getattr(self, name) is not None and task not in tasks:
+                raise OverlensError(
+                    f"--{name.replace('_', '-')} is for {' and '.join(tasks)}, not {task}. Leave it out."
+                )
+        options: dict[str, Any] = {"bands": self.bands, "gsd": self.gsd, "layer": self.layer, "aoi": self.aoi}
+        if task == "buildings":
+            from overlens.labels.layouts import open_datasets
+
+            return open_datasets(self.paths, complete=self.complete, dsm=self.dsm, **options)
+        options |= {"column": self.class_column, "purpose": purpose}
+        if task == "landcover":
+            from overlens.labels.cover.layouts import open_cover
+
+            return open_cover(self.paths, classes=self.classes, dsm=self.dsm, **options)
+        if task == "objects":
+            from overlens.labels.boxes.faults import cleaned
+            from overlens.labels.boxes.layouts import open_boxes
+
+            return list(
+                map(cleaned, open_boxes(self.paths, object_size=self.object_size, complete=self.complete, **options))
+            )
+        from overlens.labels.tasks import open_classed
+
+        return open_classed(task, self.paths, complete=self.complete, **options)

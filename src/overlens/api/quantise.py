@@ -1,0 +1,100 @@
+"""`overlens.quantise`."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from overlens.api.evaluations import HEADLINES, Evaluator
+from overlens.api.labelled import Labelled
+from overlens.arrays import Pixels
+from overlens.engine.workers import core_count
+from overlens.errors import ModelError, require_positive
+from overlens.files import PathLike, as_list, publishing, require_apart, require_model_name
+from overlens.imagery.grid import Window, plan_grid
+from overlens.imagery.reader import Reader, cells_touching
+from overlens.models.card import Card, ClassifierCard, LandCoverCard, RescalingCard, TiledCard
+from overlens.models.costs import costs
+from overlens.models.int8 import replace_card, write_int8
+from overlens.models.runtime import find_model, load, normalise
+from overlens.progress import Progress, silent
+from overlens.tasks.landcover.scenes import plan_cover_grid
+from overlens.training.cutouts.prepare import prepare
+from overlens.training.cutouts.samples import middle
+
+_MOST_LOSS = 0.01
+_WINDOWS, _WINDOW_PX, _CUTOUTS = 32, 256, 128
+
+
+def quantise(
+    model: PathLike,
+    data: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    layer: str | None = None,
+    class_column: str | None = None,
+    object_size: float | None = None,
+    classes: PathLike | None = None,
+    dsm: PathLike | None = None,
+    aoi: PathLike | None = None,
+    complete: bool = False,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Write an int8 copy of a model of any task, if on `data` it loses under one point of its chief figure.
+
+    `kept` says whether it did. `data` also sets the ranges of the network's values, so it should be no test set.
+    """
+    require_positive(workers=workers)
+    require_model_name(Path(output))
+    name, card = str(model), load(str(model), "buildings")[1]
+    if "int8" in card.scores:
+        raise ModelError(f"{name} is in int8 already. Give the model that it was made from.")
+    source, figure = find_model(name, "buildings"), HEADLINES[card.task][0]
+    require_apart([Path(output)], [source])
+    labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
+    evaluator = Evaluator(card.task, labelled, progress, workers=workers)
+    try:
+        with publishing(Path(output), overwrite=overwrite) as draft:
+            results = {"float": {figure: evaluator(name)[0][figure], **costs(name, card.task)}}
+            scenes = [scene for dataset in evaluator.datasets for scene in dataset.scenes]
+            samples = _samples(scenes, card, draft.with_name("cutouts"), workers or core_count())
+            write_int8(source, draft, (normalise(pixels, card.mean, card.std)[None] for pixels in samples))
+            results["int8"] = {figure: evaluator(str(draft))[0][figure], **costs(str(draft), card.task)}
+            loss = results["float"][figure] - results["int8"][figure]
+            summary = {"model": name, "output": str(output), "figure": figure, "loss": loss, **results}
+            if loss >= _MOST_LOSS:
+                raise _TooCostlyError
+            replace_card(draft, card.model_copy(update={"scores": card.scores | {"int8": {f"{figure}_lost": loss}}}))
+    except _TooCostlyError:
+        return summary | {"kept": False, "output": None}
+    return summary | {"kept": True}
+
+
+class _TooCostlyError(Exception):
+    """Leaves the draft unpublished."""
+
+
+def _samples(scenes: Sequence[Any], card: Card, scratch: Path, workers: int) -> Iterator[Pixels]:
+    """Yield inputs from all over the data."""
+    rng = np.random.default_rng(0)
+    scenes = [scenes[i] for i in rng.permutation(len(scenes))[:_WINDOWS]]
+    if isinstance(card, ClassifierCard):
+        cutouts = prepare(scenes, card, scratch, math.inf, workers, silent)
+        yield from (middle(cutouts[i].load(), card.framing.side) for i in rng.permutation(len(cutouts))[:_CUTOUTS])
+        return
+    assert isinstance(card, TiledCard)
+    side = card.window or _WINDOW_PX
+    for mosaic in (scene.mosaic for scene in scenes):
+        scale = card.scale_for(mosaic.gsd) if isinstance(card, RescalingCard) else card.scale
+        grid = plan_cover_grid(mosaic, card) if isinstance(card, LandCoverCard) else plan_grid(mosaic, scale)
+        corners = rng.permutation([cell[:2] for cell in cells_touching(mosaic, grid, side)]).tolist()
+        with Reader(mosaic.with_bands(card.bands[3:]), grid) as reader:
+            images = (reader.read(Window(x, y, x + side, y + side)) for x, y in corners)
+            yield from (image.pixels for image in islice(filter(None, images), _WINDOWS // len(scenes)))

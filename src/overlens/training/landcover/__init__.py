@@ -1,0 +1,1 @@
+"""Train models that name every pixel."""
