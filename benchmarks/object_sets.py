@@ -1,9 +1,10 @@
-"""Cut the sets that the object benchmarks use from NWPU VHR-10, DOTA and the Iowa turbines.
+"""Cut the sets that the object benchmarks use from NWPU VHR-10 and DOTA.
 
-python benchmarks/object_sets.py OUT NWPU_FOLDER DOTA_FOLDER DATA
+python benchmarks/object_sets.py OUT NWPU_FOLDER DOTA_FOLDER
 """
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -66,7 +67,19 @@ def vehicles(source, out):
             write_yolo(out / name, *found[i], VEHICLES.values())
 
 
+def scenes(source, out):
+    """The scene with the most objects is the test, and the other eleven are for training."""
+    names = (source / "data.yaml").read_text().partition("names: [")[2].partition("]")[0].replace("'", "").split(", ")
+    for image in (source / "train" / "images").iterdir():
+        split = out / ("test" if image.name.startswith("P0023") else "fit")
+        for folder, file in (("images", image), ("labels", image.parents[1] / "labels" / f"{image.stem}.txt")):
+            (split / folder).mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, split / folder)
+        (split / "classes.txt").write_text("\n".join(names))
+
+
 if __name__ == "__main__":
     out, nwpu_folder, dota_folder = map(Path, sys.argv[1:4])
     nwpu(nwpu_folder, out / "nwpu")
     vehicles(dota_folder, out / "vehicles")
+    scenes(dota_folder, out / "dota")

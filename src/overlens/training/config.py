@@ -96,6 +96,7 @@ class DetectorTrainingConfig(Strict):
     batch: int | None = Field(default=None, ge=2, le=1024)
     crop: int | None = Field(default=None, ge=64, le=2048, multiple_of=32)
     gsd: Positive | None = None
+    passes: int | None = Field(default=None, ge=1, le=6)
     zoom: float = Field(default=1.25, ge=1, le=4)  # crops are scaled by up to this factor, either way
     turns: Turns = "any"
     flips: bool = True

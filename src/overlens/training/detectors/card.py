@@ -69,7 +69,8 @@ def draft_card(
         "output": "boxes",
         "oriented": oriented,
         "largest": largest,
-        "passes": min(4, 1 + max(0, math.ceil(math.log(longest / largest / SHARED_SIZES, PASS_FACTOR)))),
+        "passes": config.training.passes
+        or min(4, 1 + max(0, math.ceil(math.log(longest / largest / SHARED_SIZES, PASS_FACTOR)))),
         "thresholds": {"score": _DEFAULT_SCORE, "overlap": _overlap(labels)},
         "families": families_of(classes, hierarchy) if hierarchy else {},
         "network": design,

@@ -18,7 +18,7 @@ _SPREAD, _LEAST_SPREAD_PX = (
     X("SPREAD", 1 / 6),
     2.0,
 )  # of the bump of heat on each centre; the first is a share of the box's sides
-_BOX_WEIGHT, _CLASS_WEIGHT = X("BOXW", 1.0), 0.5
+_BOX_WEIGHT, _CLASS_WEIGHT = X("BOXW", 1.0), X("CLSW", 0.5)
 _PRESUMED_WEIGHT, _SUSPECT_HEAT = X("PW", 0.5), X("SUS", 0.3)
 
 

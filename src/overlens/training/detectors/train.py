@@ -122,7 +122,9 @@ def _cropper(card: DetectorCard, settings: DetectorTrainingConfig, network: BoxN
 
 def _pool(examples: Sequence[Boxed], balance: float) -> tuple[list[tuple[Chip, ChipObjects]], Pool]:
     classes = [example.objects.classes[example.objects.own] for example in examples]
-    return [(e.chip, e.objects) for e in examples], Pool([e.chip for e in examples], classes, balance, _ON_OBJECTS)
+    return [(e.chip, e.objects) for e in examples], Pool(
+        [e.chip for e in examples], [e.dataset for e in examples], classes, balance, _ON_OBJECTS
+    )
 
 
 def _classes_in(examples: Sequence[Boxed]) -> set[int]:

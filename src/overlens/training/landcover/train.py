@@ -67,7 +67,7 @@ def train_landcover(
     options = settings.model_dump(include={field.name for field in fields(CoverCropper)} - {"crop"})
     cropper = CoverCropper(partial(normalise, mean=card.mean, std=card.std), crop, **options)
     early, late = (
-        (chips, Pool(chips, [example.classes for example in part], settings.balance, _ON_CLASSES))
+        (chips, Pool(chips, [e.dataset for e in part], [e.classes for e in part], settings.balance, _ON_CLASSES))
         for part in (training, examples)
         for chips in [[example.chip for example in part]]
     )
