@@ -8,6 +8,7 @@ The turbine scene is a mosaic of Iowa's tiles. The vehicles are the lorries and 
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pyarrow
 import pyogrio
@@ -24,8 +25,6 @@ CRS, TILE, ACROSS = "EPSG:32615", 300, 17
 
 
 def turbines(data):
-    import cv2
-
     tiles = [read_yolo(path) for path in sorted((data / "turbines/iowa/train/images").iterdir())[:200]]
     empty = sorted((data / "turbines/iowa/backgrounds").iterdir())[: ACROSS**2 - len(tiles)]
     tiles += [(cv2.imread(str(path))[:TILE, :TILE], np.empty((0, 5))) for path in empty]
@@ -60,17 +59,12 @@ def main(folder, data, dota, kind, choice, minutes):
     pyogrio.write_arrow(labels, folder / "labels.gpkg", geometry_name="shape", geometry_type="Polygon", crs=CRS)
 
     inputs, model, found = [folder / "scene.tif", folder / "labels.gpkg"], folder / "model.onnx", folder / "found.gpkg"
-    budget = {"minutes": float(minutes)} if float(minutes) < 100 else {"steps": int(minutes), "workers": 1}
-    overlens.train("objects", inputs, model, overwrite=True, **budget)
-    threshold = overlens.inspect(model)["thresholds"]["score"]
-    overlens.objects(inputs[0], found, model=model, min_score=0.05, overwrite=True)
+    overlens.train("objects", inputs, model, overwrite=True, minutes=float(minutes))
+    overlens.objects(inputs[0], found, model=model, overwrite=True)
     _, _, wkb, (scores,) = pyogrio.raw.read(found, columns=["score"])
     taken = match(shapes, shapely.from_wkb(wkb), scores)
-    for least in (threshold, 0.1, 0.2, 0.5):
-        counts = count_matches(taken[(scores >= least) & ~np.isin(taken, order[:20])], len(shapes) - 20).summary()
-        print(
-            f"{kind}, {choice}, from a score of {least}: recall {counts['recall']:.2f}, precision {counts['precision']:.2f}"
-        )
+    counts = count_matches(taken[~np.isin(taken, order[:20])], len(shapes) - 20).summary()
+    print(f"{len(shapes)} {kind}, {choice}: recall {counts['recall']:.2f}, precision {counts['precision']:.2f}")
 
 
 if __name__ == "__main__":

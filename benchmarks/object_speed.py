@@ -129,7 +129,8 @@ def at_borders(labelled, lean):
         hit = np.isin(np.arange(len(cut)), outcome.taken(any_class=True))
         precision = (outcome.taken(any_class=True) >= 0).mean()
         print(
-            f"{name}: recall {hit[cut].mean():.3f} of {cut.sum()} on borders, {hit[~cut].mean():.3f} of the rest; precision {precision:.3f}"
+            f"{name}: recall {hit[cut].mean():.3f} of {cut.sum()} on borders, "
+            f"{hit[~cut].mean():.3f} of the rest; precision {precision:.3f}"
         )
 
 
@@ -155,9 +156,8 @@ def at_scale(scene, lean, folder):
             twice = np.vstack([things, things + rng.normal(0, 1, things.shape) * (1, 1, 1, 1, 0, 0.01, 0)])
             started = time.perf_counter()
             kept = len(suppress(Detections.from_rows(twice), 0.5).scores)
-            print(
-                f"Suppressing {count:,} boxes (turned: {bool(turned)}) to {kept:,}: {time.perf_counter() - started:.1f} s"
-            )
+            seconds = time.perf_counter() - started
+            print(f"Suppressing {count:,} boxes to {kept:,}, turned {bool(turned)}: {seconds:.1f} s")
 
 
 def main():

@@ -17,6 +17,7 @@ _GAP_M = 120  # gaps between labelled buildings up to this wide count as looked 
 _RIM_M = 8
 _GAP_OBJECTS = 12  # the same two for objects, in multiples of their size
 _RIM_OBJECTS = 1
+_FEW_OBJECTS = 100
 _WHOLE_SCENE_SHARE = 0.8
 _CHIP_PX = 1024
 _LABELLED_CHIP_SHARE = 0.6
@@ -52,7 +53,9 @@ def object_neighbourhoods(mosaic: Mosaic, boxes: Shapes) -> Any:
     if not len(areas := shapely.area(boxes)) or not areas.any():
         return shapely.Polygon()
     size = math.sqrt(np.median(areas[areas > 0]) * to_metres.determinant)
-    return _neighbourhoods(mosaic, boxes, to_metres, _GAP_OBJECTS * size, _RIM_OBJECTS * size)
+    region = _neighbourhoods(mosaic, boxes, to_metres, _GAP_OBJECTS * size, _RIM_OBJECTS * size)
+    # A few labels can be spread all over a scene and still be only some of its objects.
+    return shapely.union_all(mosaic.outlines) if region is None and len(boxes) < _FEW_OBJECTS else region
 
 
 def _neighbourhoods(mosaic: Mosaic, labels: Shapes, to_metres: Affine, gap: float, rim: float) -> Any:

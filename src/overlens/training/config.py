@@ -98,7 +98,7 @@ class DetectorTrainingConfig(Strict):
     gsd: Positive | None = None
     passes: int | None = Field(default=None, ge=1, le=6)
     zoom: float = Field(default=1.25, ge=1, le=4)  # crops are scaled by up to this factor, either way
-    turns: Turns = "any"
+    turns: Turns | Literal["auto"] = "auto"
     flips: bool = True
     colour: float = Field(default=0.3, ge=0, le=3)
     grey: float = Field(default=0, ge=0, le=1)

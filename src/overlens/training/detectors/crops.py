@@ -10,7 +10,7 @@ import numpy as np
 from overlens.arrays import Floats, Ids, Mask, Pixels
 from overlens.boxes import bounds_of, corners_of, from_bounds, from_corners, longest_sides
 from overlens.training.colour import vary_colours
-from overlens.training.crops import UNLABELLED, Chip, place_near, random_turn, warp
+from overlens.training.crops import LABELLED, PRESUMED_EMPTY, UNLABELLED, Chip, place_near, random_turn, warp
 from overlens.training.detectors.base import GROUND_STRIDE
 from overlens.training.pool import Pool
 
@@ -22,6 +22,8 @@ class ChipObjects(NamedTuple):
     classes: Ids
     counted: Mask  # the others are neither object nor ground
     own: Mask  # those that this chip's pass has to find
+    shaped: bool  # whether their shapes are known, so that their boxes stay tight at any angle
+    partial: bool  # whether others, even next to these, may have been passed over
 
 
 class Batch(NamedTuple):
@@ -57,7 +59,8 @@ class BoxCropper:
         self, chip: Chip, objects: ChipObjects, point: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Ids]:
         arrays = chip.load()
-        linear = random_turn(self.turns, self.flips, rng) * self.zoom ** rng.uniform(-1, 1)
+        turns = self.turns if self.turns != "auto" else "any" if objects.shaped else "quarter"
+        linear = random_turn(turns, self.flips, rng) * self.zoom ** rng.uniform(-1, 1)
         to_chip = place_near(point, linear, self.side, np.array(arrays.ground.shape[::-1]), rng)
         boxes, wanted, doubtful = self._boxes(objects, to_chip)
         rows = np.column_stack([self._jittered(boxes[wanted], rng), objects.classes[wanted]])
@@ -71,6 +74,9 @@ class BoxCropper:
         if rng.random() < self.grey:
             pixels = cv2.transform(pixels, np.full((3, 3), 1 / 3))
         shown = (ground > 0).view(np.uint8)
+        if objects.partial:
+            ground[ground == LABELLED] = PRESUMED_EMPTY
+            _fill(ground, np.add(boxes[wanted], (0, 0, 4, 4, 0)), LABELLED)
         # Only the middle of a large object is spared: its parts must not be taken for smaller ones.
         spared = boxes[doubtful]
         spared[:, 2:4] = spared[:, 2:4].clip(max=self.longest / 2)

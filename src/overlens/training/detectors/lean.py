@@ -1,7 +1,5 @@
 """The default detector: each cell at stride 4 says how near it is to a centre, and gives that box and class."""
 
-import os
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,16 +8,12 @@ from overlens.training.crops import LABELLED, PRESUMED_EMPTY, UNLABELLED
 from overlens.training.detectors.base import GROUND_STRIDE, BoxNetwork, ClassLayer
 from overlens.training.networks import Trunk
 
-X = lambda k, d: float(os.environ.get(k, d))
 _BOX_VALUES = 7
 _USUAL_SIDE_PX = 24
 _LEAST_HEAT = 0.01
-_SPREAD, _LEAST_SPREAD_PX = (
-    X("SPREAD", 1 / 6),
-    2.0,
-)  # of the bump of heat on each centre; the first is a share of the box's sides
-_BOX_WEIGHT, _CLASS_WEIGHT = X("BOXW", 1.0), X("CLSW", 0.5)
-_PRESUMED_WEIGHT, _SUSPECT_HEAT = X("PW", 0.5), X("SUS", 0.3)
+_SPREAD, _LEAST_SPREAD_PX = 1 / 6, 2.0  # of the bump of heat on each centre; the first is a share of the box's sides
+_HEAT_WEIGHT, _CLASS_WEIGHT = 0.7, 0.7  # against the box's 1
+_PRESUMED_WEIGHT, _SUSPECT_HEAT = 0.15, 0.33
 
 
 class LeanDetector(BoxNetwork):
@@ -65,13 +59,13 @@ class LeanDetector(BoxNetwork):
             errors = (values[:, :_BOX_VALUES] - _encode(true, cells[cell])).abs()
             boxes = (errors * _box_weights(true, self.oriented)).sum(dim=1)
             classes = functional.cross_entropy(values[:, _BOX_VALUES:], true[:, 5].long(), reduction="none")
-            of_objects = ((_BOX_WEIGHT * boxes + _CLASS_WEIGHT * classes) * (heat / mass)[near]).sum()
+            of_objects = ((boxes + _CLASS_WEIGHT * classes) * (heat / mass)[near]).sum()
 
             logits = maps[:, 0].flatten(1)
-            weights = torch.where(near, (4 / mass) ** X("MASS", 0.5), _ground_weights(maps[:, :1].detach(), ground))
+            weights = torch.where(near, 2 * mass.rsqrt(), _ground_weights(maps[:, :1].detach(), ground))
             errors = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none")
-            of_heat = (errors * (logits.sigmoid() - heat).abs() ** X("GAMMA", 2) * weights).sum() * X("HEATW", 1)
-            return (of_heat + of_objects) / (objects[..., 5] >= 0).sum().clamp(min=len(images) / 2)
+            of_heat = (errors * (logits.sigmoid() - heat).square() * weights).sum() * _HEAT_WEIGHT
+            return torch.div(of_heat + of_objects, (objects[..., 5] >= 0).sum().clamp(min=len(images) / 2))
 
 
 def _cell_centres(maps: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Shapes
+from overlens.arrays import Floats, Mask, Shapes
 from overlens.boxes import bounds_of, corners_of, longest_sides
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.reader import Reader, cells_touching
@@ -44,6 +44,7 @@ class _Sheet(Sheet[Boxed]):
     level: int
     truths: Truths
     points: Floats
+    shaped: Mask
     presumed_px: float  # how much of the unlabelled ground to take for empty
 
     def cells(self, side: int) -> list[Window]:
@@ -71,14 +72,10 @@ class _Sheet(Sheet[Boxed]):
         counted = ~ignored & on_cell(boxes, core, ground)
         least, most = sizes_of_pass(self.level, self.card)
         own = counted & (longest_sides(boxes) > least) & (longest_sides(boxes) <= most)
-        if __import__("os").environ.get("PRES") and self.region is not None:
-            from overlens.training.detectors.crops import _fill
-
-            ground[ground == LABELLED] = PRESUMED_EMPTY
-            _fill(ground, boxes + (0, 0, 4, 4, 0), LABELLED)
         ids = np.zeros(window.shape, dtype=np.uint16)
         chip = store_chip(path, image, ids, ground, boxes[own, :2], self.grid.gsd, loose=not inside.any())
-        objects = ChipObjects(self.points[near] - corner, classes, counted, own)
+        partial = self.region is not None and self.presumed_px > 0
+        objects = ChipObjects(self.points[near] - corner, classes, counted, own, bool(self.shaped[near].all()), partial)
         # A coarse chip spans many fine ones, so it can only be held out with them when it is a whole image.
         return Boxed(chip, self.dataset, self.place_of(cell), objects, boxes, core, self.level) if chip else None
 
@@ -101,9 +98,20 @@ def prepare(datasets: Sequence[BoxData], card: DetectorCard, run: Run, *, presum
                 for level, grid in enumerate(pass_grids(scene.mosaic, card)):
                     truths = truths_on(grid, scene, card.classes, card.oriented)
                     points = corners_of(truths.boxes) if card.oriented else _around(scene, dataset, grid, truths.boxes)
+                    shaped = ~shapely.is_missing(scene.outlines) | dataset.oriented
                     region = grid.to_pixels(scene.region, grid.crs)
                     yield _Sheet(
-                        number, scene.mosaic, grid, scene.place, region, card, level, truths, points, presumed_px
+                        number,
+                        scene.mosaic,
+                        grid,
+                        scene.place,
+                        region,
+                        card,
+                        level,
+                        truths,
+                        points,
+                        shaped,
+                        presumed_px,
                     )
 
     return cut_chips(list(sheets()), run)

@@ -28,7 +28,8 @@ from overlens.training.split import hold_out
 
 log = logging.getLogger(__name__)
 
-_ON_OBJECTS = float(__import__("os").environ.get("ONOBJ", 0.75))
+_ON_OBJECTS = 0.75  # the share of crops that are placed on an object
+_PARTIAL_SCORE = 0.45  # false alarms are not corrected where labels are partial, nor can they be counted there
 _BATCH_PX = 200_000
 _FINE_TUNING_SHARE = 0.5  # of the learning rate
 
@@ -71,6 +72,8 @@ def train_detector(
         must_beat_start=parent is not None and parent.card.classes == card.classes,
     )
     thresholds = validation.thresholds()
+    if all(example.objects.partial for example in examples):
+        thresholds = thresholds.model_copy(update={"score": _PARTIAL_SCORE})
     scores = validation.summary(thresholds.score)
     card = card.model_copy(update={"thresholds": thresholds, "scores": {"validation": scores} if scores else {}})
     sample = max(examples, key=lambda example: len(example.chip.objects)).chip.load().pixels
@@ -108,7 +111,7 @@ def _start(
 
 
 def _cropper(card: DetectorCard, settings: DetectorTrainingConfig, network: BoxNetwork) -> BoxCropper:
-    side = settings.crop or int(np.clip(32 * round((1.25 * card.largest + 32) / 32), 128, 192))
+    side = settings.crop or (96 if card.largest <= 64 else 128)
     return BoxCropper(
         side=side,
         batch=settings.batch or max(8, round(_BATCH_PX / side**2)),
