@@ -55,7 +55,10 @@ def train(data, path, config=FROM_NOTHING, **options):
 def test_every_detector_learns_exports_runs_and_moves_to_new_classes(tmp_path, name):
     yard(tmp_path / "train")
     yard(tmp_path / "test", seed=1)
-    model, config = tmp_path / "m.onnx", f"{FROM_NOTHING}training.turns = 'none'\nnetwork.detector = '{name}'"
+    model, config = (
+        tmp_path / "m.onnx",
+        f"network.detector = '{name}'\n[training]\ncrop = 160\nbatch = 2\nturns = 'none'",
+    )
     assert train(tmp_path / "train", model, config, steps=120)["export_difference"] < 2e-3
     assert overlens.evaluate(model, tmp_path / "test", complete=True)["ap50_any_class"] > 0.7
 

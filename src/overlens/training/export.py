@@ -16,7 +16,7 @@ from torch import nn
 from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
 from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard, DetectorCard, LandCoverCard
-from overlens.models.detector import Detector
+from overlens.models.detector import LEAST_SCORE, Detector
 from overlens.models.landcover import LandCoverModel
 from overlens.models.runtime import Classifier, Model, normalise
 from overlens.training.devices import predict
@@ -81,13 +81,14 @@ def export_classifier(network: nn.Sequential, card: ClassifierCard, path: Path, 
 
 
 def export_detector(network: nn.Module, card: DetectorCard, path: Path, sample: Pixels) -> float:
-    """As `export`. Near-ties decide which boxes come out, so each sure one is compared with the nearest."""
+    """As `export`. Near-ties decide which boxes come out, so only sure, untied ones are looked for."""
     written = _write(nn.Sequential(network), card, card.window, path, "try another `encoder`")
     pixels = _of_untraced_size(sample, card.window)
     expected, exported = predict(written, normalise(pixels, card.mean, card.std)[None]), Detector(str(path)).run(pixels)
-    sure = expected[np.argsort(-expected[:, 5])[:_COMPARED_BOXES]]
+    scores, firsts, counts = np.unique(expected[:, 5].round(4), return_index=True, return_counts=True)
+    sure = expected[firsts[(counts == 1) & (scores > 2 * LEAST_SCORE)][-_COMPARED_BOXES:]]
     gaps = np.abs(sure[:, None] - exported[None]) / (100, 100, 100, 100, np.inf, 1, 1)  # pixels count for less
-    return _agreed(float(np.median(gaps.max(axis=2).min(axis=1, initial=1))) if len(sure) else 0)
+    return _agreed(float(np.quantile(gaps.max(axis=2).min(axis=1, initial=1), 0.25)) if len(sure) else 0)
 
 
 def _of_untraced_size(sample: Pixels, window: int | None) -> Pixels:

@@ -99,10 +99,10 @@ def fit(
             torch._foreach_lerp_(averaged, current, 1 / (1 + _AVERAGED_SHARE * step))
             spent = budget.spent(step)
             report(spent)
-            if checks and checks[0] <= spent < 1:
+            if checks and checks[0] <= spent + 1e-9 < 1:
                 check(average, spent)
-                checks = [share for share in checks if share > spent]
                 spent = budget.spent(step)
+                checks = [share for share in checks if share > spent + 1e-9]
         check(average, spent)
     return step
 

@@ -24,6 +24,10 @@ class BoxNetwork(nn.Module, ABC):
     weighs_ground: ClassVar[bool] = False  # if not, unlabelled ground has to be hidden from it
     learning_rate: ClassVar[float] = 1e-3
 
+    def usual_batch(self, largest: int) -> tuple[int, int]:
+        """Return the number of crops and their side. In smaller ones, all cells at stride 32 would see the border."""
+        return 8, 192
+
     def forward(self, image: Tensor, objects: Tensor | None = None, ground: Tensor | None = None) -> Tensor:
         return self.detect(image) if objects is None or ground is None else self.loss(image, objects, ground)
 

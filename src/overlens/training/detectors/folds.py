@@ -51,7 +51,7 @@ def _split(scene: BoxScene, fold: int, fold_of: dict[str, int]) -> tuple[BoxScen
     if fold_of:
         return (None, scene) if fold_of[scene.place] == fold else (scene, None)
     west, south, east, north = scene.mosaic.bounds
-    middles = sorted(shapely.get_x(shapely.centroid(scene.boxes))) or [west]
+    middles = sorted(shapely.get_x(shapely.centroid(scene.boxes)) - 1e-7 * (east - west)) or [west]  # none on an edge
     edges = [west, *(middles[len(middles) * i // FOLDS] for i in range(1, FOLDS)), east]
     strip = shapely.box(edges[fold], south, edges[fold + 1], north).buffer(0)
     labelled = shapely.box(west, south, east, north) if scene.region is None else scene.region

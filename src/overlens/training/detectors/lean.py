@@ -32,6 +32,10 @@ class LeanDetector(BoxNetwork):
         nn.init.zeros_(self.head.bias)
         nn.init.constant_(self.head.bias[:1], -4)  # most cells are ground
 
+    def usual_batch(self, largest: int) -> tuple[int, int]:
+        """Many small crops show it more objects for the same work."""
+        return super().usual_batch(largest) if self.stride > 16 else (16, 96 if largest <= 96 else 128)
+
     def class_layers(self) -> list[ClassLayer]:
         return [ClassLayer(self.head, 1, 1 + _BOX_VALUES)]
 

@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 _ON_OBJECTS = 0.75  # the share of crops that are placed on an object
 _PARTIAL_SCORE = 0.45  # false alarms are not corrected where labels are partial, nor can they be counted there
-_BATCH_PX = 200_000
 _FINE_TUNING_SHARE = 0.5  # of the learning rate
 
 
@@ -111,10 +110,10 @@ def _start(
 
 
 def _cropper(card: DetectorCard, settings: DetectorTrainingConfig, network: BoxNetwork) -> BoxCropper:
-    side = settings.crop or (96 if card.largest <= 64 else 128)
+    batch, side = network.usual_batch(card.largest)
     return BoxCropper(
-        side=side,
-        batch=settings.batch or max(8, round(_BATCH_PX / side**2)),
+        side=settings.crop or side,
+        batch=settings.batch or batch,
         longest=2 * card.largest * settings.zoom,
         oriented=card.oriented,
         hide_unlabelled=not network.weighs_ground,

@@ -15,6 +15,7 @@ from overlens.training.networks import feature_encoder
 
 _STRIDES, _ANCHORS = (32, 16, 8), 3
 _FIXED_VALUES = 5  # the box, and whether there is an object
+_FINER_BONUS = 0.1  # in IoU. Where objects are all alike so are the anchors, and small ones must not go to stride 32
 _LEAST_SCORE, _NEAR_IOU = 0.01, 0.5
 
 
@@ -58,7 +59,8 @@ class YoloV3(BoxNetwork):
 
         # Each object falls to the anchor that is most like it, in the cell of its centre.
         anchors, strides = true.new_tensor(self.anchors).flatten(0, 1), true.new_tensor(_STRIDES)
-        best = _shape_ious(true[:, 2:4], anchors).argmax(dim=1)
+        finer = _FINER_BONUS * (torch.arange(len(anchors), device=true.device) // _ANCHORS)
+        best = (_shape_ious(true[:, 2:4], anchors) + finer).argmax(dim=1)
         level, across = best // _ANCHORS, side / strides
         place = true[:, :2].clamp(0, side - 0.01) / strides[level, None]
         starts = (_ANCHORS * across**2).cumsum(0) - _ANCHORS * across**2
