@@ -206,6 +206,60 @@ def test_data_sets_share_classes_by_name(tmp_path):
     np.testing.assert_array_equal(labels(second), np.array([2, 3, 0])[TRUTH])
 
 
+def test_names_are_compared_as_in_other_tasks(tmp_path):
+    (pair(tmp_path) / "classes.txt").write_text("sea bed\nseabed\nSea_Bed\nNo data\n")
+    assert open_cover(tmp_path)[0].classes == ("sea bed", "seabed")
+
+
+@pytest.mark.parametrize(("train", "ids"), [(TRUTH + 1, (1, 2, 3)), (TRUTH, (0, 1, 2))])
+def test_all_splits_count_a_table_alike(train, ids, tmp_path):
+    (tmp_path / "classes.txt").write_text("\n".join(NAMES))
+    pair(tmp_path / "train", train)
+    pair(tmp_path / "test", TRUTH.clip(1))
+    for purpose in ("train", "evaluate"):
+        (data,) = open_cover(tmp_path, purpose=purpose)
+        assert (data.classes, data.ids, sum(data.pixels)) == (NAMES, ids, TRUTH.size)
+    with pytest.raises(LabelError, match="Add an `id` column"):
+        open_cover(tmp_path / "test")
+    (tmp_path / "classes.txt").write_text("void\ngrass\nsand")
+    assert open_cover(tmp_path / "test")[0].ids == (1, 2)
+
+
+def test_colours_take_their_row_numbers_for_ids(tmp_path):
+    (pair(tmp_path, COLOURS[TRUTH]) / "classes.csv").write_text(TABLE.replace("water", "unlabeled"))
+    assert open_cover(tmp_path)[0].ids == (1, 2)
+
+
+def test_a_found_table_of_other_colours_is_set_aside(tmp_path):
+    table = pair(tmp_path, COLOURS[TRUTH]) / "classes.txt"
+    table.write_text("void #0000c8\nroof #ff0000\nroad #808080\n")
+    (data,) = open_cover(tmp_path)
+    assert data.classes == ("#0000c8", "#14b41e", "#f0dc00")
+    assert "is not used" in data.describe()
+    with pytest.raises(LabelError, match="#14b41e, #f0dc00, and"):
+        open_cover(tmp_path, classes=table)
+    table.write_text(TABLE + "".join(f"rare {i}, {i}, 90, 90\n" for i in range(9)))
+    assert open_cover(tmp_path)[0].classes[:3] == NAMES
+
+
+def test_a_note_says_when_black_and_white_override_ids(tmp_path):
+    table = pair(tmp_path, (TRUTH == 2) * np.uint8(255)) / "classes.csv"
+    table.write_text("id,name\n0,water\n1,land\n")
+    assert "0 is taken for water and 255 for land" in open_cover(tmp_path)[0].describe()
+    table.write_text("id,name\n0,water\n1,land\n255,void\n")
+    assert open_cover(tmp_path)[0].ids == (0, 1)
+
+
+def test_adjoining_16_bit_tiles_are_one_scene(tmp_path):
+    deep = Scene(ORTHO.pixels.astype(np.uint16) * 40)
+    for left in (0, 64):
+        deep.crop(left, 0, left + 64, 96).save(tmp_path / f"images/{left}.tif")
+        save(tmp_path / f"masks/{left}.png", TRUTH[:, left : left + 64])
+    (data,) = open_cover(tmp_path)
+    assert [len(scene.mosaic.sources) for scene in data.scenes] == [2]
+    np.testing.assert_array_equal(labels(data), TRUTH)
+
+
 @pytest.fixture(scope="module")
 def elsewhere(tmp_path_factory):
     """Two tiles under one finer label raster in degrees."""

@@ -14,6 +14,7 @@ from overlens.cli.landcover import landing_in_words
 from overlens.errors import OverlensError
 from overlens.imagery.ground import reproject_points
 from overlens.tasks.landcover import clearance, spots
+from overlens.tasks.landcover.suitability import rate_classes
 
 NAMES = ("grass", "roof", "person", "vegetation", "Sports field")
 GRASS, ROOF, PERSON, SHRUB, FIELD = range(5)
@@ -120,3 +121,43 @@ def test_slopes_flat_roofs_and_holes_in_the_dsm_are_not_clear(tmp_path):
     assert used.mean() > 0.2
     assert (metres[used] < 100.2).all()
     assert covered(land(cover, dsm=dsm, count=1000, max_slope=20)[0], metres.shape)[:, 650:].any()
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        FINE,
+        FINE @ Affine.translation(-0.5, -0.5),
+        FINE @ Affine.rotation(30, (300, 300)) @ Affine.translation(-150, -150),
+    ],
+)
+def test_one_tall_pixel_of_the_dsm_is_a_hazard(transform, tmp_path):
+    cover = write_cover(tmp_path / "cover.tif", np.full((600, 600), GRASS))
+    pole = shapely.Point(FINE @ (301.7, 302.7))
+    col, row = map(int, ~transform @ (pole.x, pole.y))
+    metres = np.full((1, 900, 900), 100, dtype=np.float32)
+    metres[0, row, col] = 102.5
+    dsm = Scene(metres, transform).save(tmp_path / "dsm.tif")
+    assert not len(land(cover, dsm=dsm, radius=10)[0])
+    shapes, columns = land(cover, dsm=dsm, radius=4)
+    short = shapely.distance(shapely.centroid(shapes), pole) - columns["hazard_m"]
+    assert len(shapes)
+    assert ((short > -0.05) & (short < 0.7)).all()
+
+
+def test_pixels_must_be_small_beside_the_radius(tmp_path):
+    cover = write_cover(tmp_path / "cover.tif", np.full((20, 20), GRASS), FINE @ Affine.scale(20))
+    assert len(land(cover, radius=2.1)[0])
+    with pytest.raises(OverlensError, match="too coarse"):
+        land(cover, radius=1.9)
+
+
+@pytest.mark.parametrize("name", ["Built up", "builtup_area", "Houses"])
+def test_other_names_for_roofs_are_refused(name):
+    with pytest.raises(OverlensError, match="is a roof"):
+        rate_classes({0: name}, [name], None, "cover.tif")
+
+
+def test_a_note_names_the_hazards_that_the_map_cannot_show(tmp_path):
+    cover = write_cover(tmp_path / "cover.tif", np.full((100, 100), GRASS))
+    assert "named for vehicles or water," in " ".join(landing(cover, tmp_path / "spots.gpkg", radius=1)["notes"])

@@ -22,7 +22,7 @@ from overlens.tasks.landcover.clearance import Limits, plan_cells, rate_cells
 from overlens.tasks.landcover.cover import Cover, open_result
 from overlens.tasks.landcover.rasters import Journal, small_cache
 from overlens.tasks.landcover.spots import Spot, find_spots, reach_m
-from overlens.tasks.landcover.suitability import CLEAR, HAZARD, rate_classes
+from overlens.tasks.landcover.suitability import CLEAR, HAZARD, rate_classes, unmapped_hazards
 
 
 def landing(
@@ -65,6 +65,8 @@ def landing(
     destination.write([Features(circles, columns)], types, cells.crs, keep_order=True)
 
     notes = [] if dsm else ["Without --dsm, slopes are not known, and a roof is known only by its class."]
+    if unmapped := unmapped_hazards(result.names.values()):
+        notes.append(f"{cover} has no class named for {' or '.join(unmapped)}, so a spot may lie on or near them.")
     if result.confidence is None:
         notes.append(f"{cover} has no confidence, so each of its pixels is trusted.")
     return {

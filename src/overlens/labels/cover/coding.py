@@ -65,7 +65,7 @@ def work_out_coding(path: Path, masks: Sequence[Census], table: ClassTable | Non
         marks = np.array([_packed(entry.colour) for entry in entries if entry.colour], dtype=int)
     else:
         found = _true_greys(masks, pixels, solid, lossy) if reach else sorted(pixels)
-        entries, notes = _name_ids(found, table)
+        entries, notes = _name_ids(path, found, table)
         entries = [e._replace(colour=e.colour or (palette or {}).get(e.id or 0)) for e in entries]
         marks = np.array([entry.id for entry in entries], dtype=int)
     if reach and len(pixels) > len(found):
@@ -125,36 +125,66 @@ def _name_colours(
     path: Path, found: list[int], table: ClassTable | None, reach: float
 ) -> tuple[list[Entry], list[str]]:
     colours = _rgb(np.array(found))
+    own = [Entry(hex_code(colour), None, colour) for colour in colours]
+    notes = [f"The masks' colours are {listed(entry.name for entry in own)}."]
     if table is None or not table.colours:
         advice = f"{table.path} gives no colours to name them by" if table else "A table given to --classes names them"
-        entries = [Entry(hex_code(colour), None, colour) for colour in colours]
-        return entries, [f"The masks' colours are {listed(entry.name for entry in entries)}. {advice}."]
-    known = nearest_colour(np.array(found), np.array([_packed(colour) for colour in table.colours]), reach) >= 0
-    unknown = listed(hex_code(colour) for colour, named in zip(colours, known, strict=True) if not named)
-    if not known.any():
-        raise LabelError(f"The masks of {path} have the colours {unknown}, and {table.path} has none. List them in it.")
-    notes = [f"The masks' colours are {listed(map(hex_code, colours))}."]
-    return [entry for entry in table.entries if entry.colour], notes + _lacking(table, unknown)
+        return own, [*notes, f"{advice}."]
+    entries = [entry for entry in table.numbered(0) if entry.colour]
+    rows = nearest_colour(np.array(found), np.array([_packed(colour) for colour in table.colours]), reach).tolist()
+    unknown = [entry.name for entry, row in zip(own, rows, strict=True) if row < 0]
+    seen = {row for row in rows if row >= 0 and entries[row].is_class}
+    # A sound table can list far more classes than the masks show, or far fewer, but hardly both.
+    if table.guessed and len(seen) < min(len(unknown), sum(entry.is_class for entry in entries) / 2):
+        return own, [
+            *notes,
+            f"{table.path} lists few or none of them, so it is not used and each colour is a class. "
+            "A table given to --classes names them.",
+        ]
+    if unknown and not seen:
+        raise LabelError(
+            f"The masks of {path} have the colours {listed(unknown)}, and {table.path} has none. List them in it."
+        )
+    return entries, notes + _lacking(table, listed(unknown))
 
 
-def _name_ids(found: list[int], table: ClassTable | None) -> tuple[list[Entry], list[str]]:
-    entries = table.entries if table else []
+def _name_ids(path: Path, found: list[int], table: ClassTable | None) -> tuple[list[Entry], list[str]]:
+    entries, notes = table.entries if table else [], []
     if found == [0, 255] and len(entries) <= 2 and not any(entry.id == 255 for entry in entries):
         pair = sorted(entries, key=lambda entry: entry.id or 0) or [Entry("foreground")]
-        return [entry._replace(id=v) for entry, v in zip([Entry("background"), *pair][-2:], found, strict=True)], []
+        black, white = [Entry("background"), *pair][-2:]
+        if table and table.has_ids:
+            notes.append(
+                f"The masks hold only 0 and 255, so despite the ids in {table.path}, 0 is taken for {black.name} "
+                f"and 255 for {white.name}. If 255 is unlabelled, add a row that says so."
+            )
+        return [black._replace(id=0), white._replace(id=255)], notes
     used = [value for value in found if value not in _USUALLY_UNLABELLED]
     if table is None:
         return [numbered(value) for value in used], ["The classes are named by their ids. --classes gives them names."]
-    notes = []
     if not table.has_ids:
-        # A list of objects, as YOLO keeps one, has no line for the background.
-        first = int(max(used, default=0) == len(entries) and entries[0].is_class and entries[0].key != "background")
-        entries = [entry._replace(id=value) for value, entry in enumerate(entries, first)]
+        first = _first_id(path, used, table)
+        entries = table.numbered(first)
         notes.append(f"The lines of {table.path} are taken for the ids from {first}.")
     named = {entry.id for entry in entries}
     if 0 in used and 0 not in named and (len(entries) == 1 or not table.has_ids):
         entries, named = [Entry("background", 0), *entries], {0, *named}
     return entries, notes + _lacking(table, listed(value for value in used if value not in named))
+
+
+def _first_id(path: Path, used: list[int], table: ClassTable) -> int:
+    """Return the id of the first line of a table that gives none."""
+    top, count = table.entries[0], len(table.entries)
+    if not used or not top.is_class or top.key == "background":
+        return 0
+    if 0 in used:
+        return int(max(used) == count)  # a list of objects, as YOLO keeps one, has no line for the background
+    if count in used:
+        return 1
+    raise LabelError(
+        f"{table.path} has no ids, and the masks of {path} hold {listed(used)} but neither 0 nor {count}, so it is "
+        "not known which line each value stands for. Add an `id` column to the table."
+    )
 
 
 def _lacking(table: ClassTable, values: str) -> list[str]:

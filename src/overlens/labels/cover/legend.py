@@ -1,7 +1,6 @@
 """The classes of a data set: their names, numbers and colours."""
 
 import colorsys
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
@@ -11,8 +10,9 @@ from typing import NamedTuple
 from overlens.errors import LabelError
 from overlens.imagery.picture import Colour
 from overlens.labels.cover.dataset import UNLABELLED, CoverScene
+from overlens.labels.spelling import class_key
 
-_IGNORED_NAMES = ("unlabeled", "unlabelled", "void", "ignore", "ignored", "nodata")
+_IGNORED_NAMES = ("unlabeled", "unlabelled", "void", "ignore", "ignored", "nodata", "no-data")
 _MOST_LISTED = 30
 
 
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
     @property
     def key(self) -> str:
-        return name_key(self.name)
+        return class_key(self.name)
 
     @property
     def is_class(self) -> bool:
@@ -40,11 +40,6 @@ class Labelled(NamedTuple):
     classes: list[Entry]
     pixels: Counter[int]  # by position
     notes: list[str]
-
-
-def name_key(name: str) -> str:
-    """Names that differ only in case, spaces, hyphens or underscores are one."""
-    return re.sub(r"[\s_-]+", "", name.casefold())
 
 
 def numbered(value: int) -> Entry:

@@ -15,7 +15,7 @@ import shapely
 from overlens.arrays import Pixels
 from overlens.errors import LabelError
 from overlens.imagery.grid import Grid, Window
-from overlens.imagery.ground import apply_affine, reproject_extent
+from overlens.imagery.ground import apply_affine, reproject, reproject_extent
 from overlens.imagery.handles import Handles
 from overlens.imagery.mosaic import Mosaic, join_sources
 from overlens.imagery.sampling import nearest, patches
@@ -49,14 +49,18 @@ def read_masks(
     purpose: Purpose,
 ) -> Labelled:
     matches, notes = _match(images, masks, bands, gsd, purpose)
-    files = {mask.path: mask for match in matches for mask in match.masks}
+    # How a table without ids is counted depends on the masks' values, and must not differ between splits.
+    all_splits = table and not table.has_ids and for_purpose(masks, purpose)[0] != masks
+    others = _match(images, masks, bands, gsd, "all")[0] if all_splits else []
+    files = {mask.path: mask for match in others + matches for mask in match.masks}
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), ThreadPoolExecutor(_THREADS) as pool:
         censuses = dict(zip(files, pool.map(take_census, files.values()), strict=True))
     coding = work_out_coding(name, list(censuses.values()), table or _own_table(censuses.values()))
 
     pixels: Counter[int] = Counter()
     outlines = {}
-    for path, census in censuses.items():
+    for path in dict.fromkeys(mask.path for match in matches for mask in match.masks):
+        census = censuses[path]
         positions = coding.classify(census, census.values)
         outlines[path] = census.outline_of(census.values[positions != UNLABELLED])
         for position, count in zip(positions.tolist(), census.pixels.values(), strict=True):
@@ -67,7 +71,8 @@ def read_masks(
     scenes = []
     for mosaic, placed, split in matches:
         parts = [_on_mosaic(outlines[mask.path], mask, mosaic) for mask in placed]
-        labels = partial(_read, handles, coding, [(mask, censuses[mask.path]) for mask in placed])
+        counted = [(mask, censuses[mask.path]) for mask in placed]
+        labels = partial(_read, handles, coding, counted, shapely.STRtree(parts), mosaic.crs)
         scenes.append(CoverScene(mosaic, shapely.union_all(parts), labels, split))
     layout = "colour masks" if coding.by_colour else "id masks"
     return Labelled(name, layout, scenes, coding.classes, pixels, notes + coding.notes)
@@ -92,6 +97,7 @@ def _match(
             matches.append(_Match(mosaic, [_laid(source, mosaic)], mask.split or image.split))
         elif source.placed_by:
             unnamed.append(source)
+    matches = _joined(matches, gsd)
 
     splits, taken = {None, *(mask.split for mask in chosen)}, set(image_of.values())
     spare = [image for image in images if image not in taken and (image.split in splits or len(splits) == 1)]
@@ -110,6 +116,16 @@ def _match(
         if left := [file.path for file in files if str(file.path) not in used]:
             notes.append(f"{len(left):,} {what} and are left out, first {left[0]}.")
     return matches, notes
+
+
+def _joined(pairs: list[_Match], gsd: float | None) -> list[_Match]:
+    """Join a split's adjoining tiles unless they are 8-bit, so that they share one stretch, as in prediction."""
+    matches = [pair for pair in pairs if pair.mosaic.sources[0].dtype == "uint8"]
+    tiles = {pair.mosaic.sources[0].path: pair for pair in pairs if pair.mosaic.sources[0].dtype != "uint8"}
+    for split in dict.fromkeys(tile.split for tile in tiles.values()):
+        for mosaic in join_sources([tile.mosaic.sources[0] for tile in tiles.values() if tile.split == split], gsd):
+            matches.append(_Match(mosaic, [tiles[source.path].masks[0] for source in mosaic.sources], split))
+    return matches
 
 
 def _laid(mask: Source, mosaic: Mosaic) -> Source:
@@ -143,9 +159,18 @@ def _on_mosaic(outline: Any, mask: Source, mosaic: Mosaic) -> Any:
     return reproject_extent(near.buffer(0), mask.crs, mosaic.crs).buffer(0) & extent
 
 
-def _read(handles: Handles, coding: Coding, masks: list[tuple[Source, Census]], grid: Grid, window: Window) -> Pixels:
+def _read(
+    handles: Handles,
+    coding: Coding,
+    masks: list[tuple[Source, Census]],
+    index: Any,
+    crs: str | None,
+    grid: Grid,
+    window: Window,
+) -> Pixels:
     found = np.full(window.shape, UNLABELLED, dtype=np.uint8)
-    for source, census in masks:
+    near = index.query(reproject(apply_affine(window.grown(1).box, grid.transform), grid.crs, crs))
+    for source, census in (masks[i] for i in np.sort(near)):
         for part, stored, x, y in patches(source, grid, window):
             values, lengths = runs(nearest(read_values(handles, source, stored), stored, x, y, NO_VALUE))
             positions = np.repeat(coding.classify(census, values), lengths).reshape(part.shape)

@@ -18,9 +18,10 @@ from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.labels.cover.dataset import UNLABELLED, CoverScene, burn
-from overlens.labels.cover.legend import Entry, Labelled, listed, merge, name_key, numbered
+from overlens.labels.cover.legend import Entry, Labelled, listed, merge, numbered
 from overlens.labels.cover.pairs import Found, for_purpose
 from overlens.labels.cover.table import ClassTable, whole_number
+from overlens.labels.spelling import class_key
 from overlens.labels.splits import Purpose
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table
@@ -132,7 +133,7 @@ def _entries(labels: list[str], table: ClassTable | None) -> tuple[list[Entry], 
     entries, unknown = [], []
     for label in labels:
         number = whole_number(label)
-        if (found := known.get(name_key(label) if number is None else number)) is None:
+        if (found := known.get(class_key(label) if number is None else number)) is None:
             unknown.append(label)
         entries.append(found or (Entry(label) if number is None else numbered(number)))
     return entries, unknown

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from overlens.errors import LabelError
 from overlens.imagery.picture import Colour
-from overlens.labels.cover.legend import Entry, name_key
+from overlens.labels.cover.legend import Entry
 from overlens.labels.text import json_of
 
 _USUAL_FILE = re.compile(r"(\w*class_?dict\w*|classes|class_?names|label_?map|legend)\.(csv|json|txt)", re.IGNORECASE)
@@ -31,6 +31,7 @@ _REMEDY = "Give each class a `name`, and an `id` or a `colour` such as #33aa00."
 class ClassTable(NamedTuple):
     path: Path
     entries: list[Entry]
+    guessed: bool = False  # found beside the data, so it may be about something else
 
     @property
     def has_ids(self) -> bool:
@@ -40,12 +41,16 @@ class ClassTable(NamedTuple):
     def colours(self) -> list[Colour]:
         return [entry.colour for entry in self.entries if entry.colour]
 
+    def numbered(self, first: int) -> list[Entry]:
+        """Return the entries with their own ids, or else with their row numbers."""
+        return self.entries if self.has_ids else [e._replace(id=row) for row, e in enumerate(self.entries, first)]
+
 
 def find_table(folders: Iterable[Path]) -> ClassTable | None:
     """Read the table that has a usual name in the first of these folders to hold one."""
     for folder in folders:
         if files := sorted(path for path in folder.iterdir() if _USUAL_FILE.fullmatch(path.name)):
-            return read_class_table(files[0])
+            return read_class_table(files[0])._replace(guessed=True)
     return None
 
 
@@ -96,7 +101,7 @@ def _text_rows(path: Path) -> list[tuple[str, Any]]:
         raise LabelError(f"{path} cannot be read: {error}. Give a CSV, JSON or text file in UTF-8.") from error
     rows = [(f"line {number}", row) for number, row in enumerate(cells, 1) if any(row)]
     for i, (_, header) in enumerate(rows):
-        headings = _HEADINGS.intersection(map(name_key, header))
+        headings = _HEADINGS.intersection(map(_heading_key, header))
         if len(headings) > 1 or (i == 0 and headings):
             return [(where, dict(zip(header, row, strict=False))) for where, row in rows[i + 1 :] if row != header]
     # As in `3 bare soil` or `3: bare soil`. A name can end in a number, but hardly in three.
@@ -122,7 +127,7 @@ def _by_form(cells: Sequence[Any]) -> dict[str, Any]:
 
 
 def _entry(row: dict[str, Any]) -> Entry:
-    cells = {name_key(heading): _text(cell) for heading, cell in row.items()}
+    cells = {_heading_key(heading): _text(cell) for heading, cell in row.items()}
     # `class` and `label` hold a name in some tables and a number in others.
     for heading in ("class", "label"):
         if _NUMBER.fullmatch(cells.get(heading, "")):
@@ -158,6 +163,10 @@ def _colour(text: str) -> Colour | None:
     if text and (len(parts) not in (3, 4) or any(part not in range(256) for part in parts[:3])):
         raise ValueError(f"{text!r} is not a colour, with red, green and blue from 0 to 255")
     return (int(parts[0]), int(parts[1]), int(parts[2])) if text else None
+
+
+def _heading_key(heading: str) -> str:
+    return re.sub(r"[\s_-]+", "", heading.casefold())
 
 
 def _text(cell: Any) -> str:

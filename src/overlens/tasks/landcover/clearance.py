@@ -8,21 +8,24 @@ import cv2
 import numpy as np
 from affine import Affine
 
-from overlens.arrays import Floats, Ids, Mask
+from overlens.arrays import Floats, Ids
+from overlens.errors import ImageryError
+from overlens.imagery.dsm import Dsm
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.handles import Handles
 from overlens.imagery.height import Surface, encode_height
 from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.sampling import patches, pixel_centres
 from overlens.models.card import NO_DATA
 from overlens.progress import Progress
 from overlens.tasks.landcover.cover import Cover
 from overlens.tasks.landcover.rasters import Journal
-from overlens.tasks.landcover.suitability import BLOCKED
+from overlens.tasks.landcover.suitability import BLOCKED, CLEAR, HAZARD
 
 _CELLS_IN_RADIUS, _FINEST_CELL_M = 16, 0.05
 _READ_SIDE_PX = 2048
 _SLOPE_REACH_M = 0.5  # to either side: over a shorter base, a DSM's noise reads as slope
-_RAISED_M = 2  # a level surface this far above the ground is a roof, whatever it looks like
+_RAISED_M = 2  # anything this far above the ground is a hazard, whatever it looks like
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ def plan_cells(mosaic: Mosaic, radius: float) -> Grid:
     source, unit = mosaic.sources[0], mosaic.unit_metres
     assert unit
     sides = source.pixel_metres(unit)
+    if round(max(sides), 6) > radius / 2:
+        raise ImageryError(
+            f"{source.path} has pixels of {max(sides):.3g} m, too coarse to show that a circle of radius {radius:g} m "
+            "is clear. Map finer imagery, or give a --radius of at least two pixels."
+        )
     cell = min(sides) * max(1, round(max(radius / _CELLS_IN_RADIUS, _FINEST_CELL_M) / min(sides)))
     steps = (cell / side for side in sides)
     across, down = (math.ceil(step - 1e-6) if math.ceil(step - 1e-6) < 1.01 * step else step for step in steps)
@@ -56,7 +64,7 @@ def rate_cells(cover: Cover, ratings: Ids, cells: Grid, limits: Limits, journal:
         np.uint8
     )
     with closing(Handles()) as handles:
-        surface = cover.mosaic.dsm and Surface(cover.mosaic.dsm, cells, handles)
+        relief = cover.mosaic.dsm and _Relief(cover.mosaic.dsm, cells, limits, handles)
         for done, block in enumerate(blocks):
             progress("Finding clear ground", done, len(blocks))
             xs, ys = np.arange(block.left, block.right + 1) * step[0], np.arange(block.top, block.bottom + 1) * step[1]
@@ -67,8 +75,8 @@ def rate_cells(cover: Cover, ratings: Ids, cells: Grid, limits: Limits, journal:
             if confidence is not None:
                 rated = np.maximum(rated, cv2.LUT(confidence, doubt))
             rated = _worst(_worst(rated, ys - window.top, 0), xs - window.left, 1)
-            if surface and not rated.all():
-                rated[(rated < BLOCKED) & ~_level(surface, block, cells.gsd, limits)] = BLOCKED
+            if relief:
+                rated = np.maximum(rated, relief.rate(block))
             journal.write(block, rated)
 
 
@@ -91,12 +99,48 @@ def _worst(values: Ids, edges: Floats, axis: int) -> Ids:
     return worst
 
 
-def _level(surface: Surface, block: Window, cell_m: float, limits: Limits) -> Mask:
-    """Return where the DSM is known, on the ground and not too steep."""
-    reach = max(1, round(min(_SLOPE_REACH_M, limits.radius) / cell_m))
-    metres = surface.elevation(block.grown(reach))
-    inner, before, after = slice(reach, -reach), slice(-2 * reach), slice(2 * reach, None)
-    rise = np.hypot(metres[inner, after] - metres[inner, before], metres[after, inner] - metres[before, inner])
-    gentle = rise <= 2 * reach * cell_m * math.tan(math.radians(limits.max_slope))
-    height = surface.height(block)
-    return np.asarray(gentle & (height > 0) & (height < encode_height(np.array(_RAISED_M))))
+class _Relief:
+    """Rates a DSM in its own pixels, since a pole can stand between the centres of two cells."""
+
+    def __init__(self, dsm: Dsm, cells: Grid, limits: Limits, handles: Handles) -> None:
+        self._source, self._cells, self._limits = dsm.source, cells, limits
+        centres = np.array(np.broadcast_arrays(*pixel_centres(cells, Window(0, 0, 2, 2), dsm.source)))
+        steps = centres[:, [0, 1], [1, 0]] - centres[:, 0, :1]  # the DSM's x and y, for one cell across and one down
+        self._half_cell = np.abs(steps).sum(axis=1) / 2 - 1e-6  # less a hair, so a shared edge does not count
+        self._pixel_m = cells.gsd * np.linalg.norm(np.linalg.inv(steps), axis=0)
+        size, gsd = (dsm.source.width, dsm.source.height), math.sqrt(self._pixel_m.prod())
+        self._surface = Surface(dsm, Grid(dsm.source.transform, size, gsd, dsm.source.crs), handles)
+
+    def rate(self, block: Window) -> Ids:
+        """Return the worst rating among the pixels that each cell touches."""
+        rated = np.full(block.shape, BLOCKED, dtype=np.uint8)
+        for part, stored, x, y in patches(self._source, self._cells, block):
+            window = stored.grown(math.ceil(self._half_cell.max()))
+            pixels = self._rate_pixels(window)
+            left, right = _span(x - window.left, self._half_cell[0], window.shape[1])
+            top, bottom = _span(y - window.top, self._half_cell[1], window.shape[0])
+            worst = rated[part.within(block)]
+            worst[:] = CLEAR
+            for rating in (BLOCKED, HAZARD):
+                sums = cv2.integral((pixels == rating).view(np.uint8))
+                worst[sums[bottom, right] - sums[bottom, left] > sums[top, right] - sums[top, left]] = rating
+        return rated
+
+    def _rate_pixels(self, window: Window) -> Ids:
+        reach = (min(_SLOPE_REACH_M, self._limits.radius) / self._pixel_m).round().clip(1).astype(int)
+        around = window.grown(int(reach.max()))
+        metres, inner = self._surface.elevation(around), window.within(around)
+        slopes = (
+            (np.roll(metres, step, axis)[inner] - np.roll(metres, -step, axis)[inner]) / (2 * step * side)
+            for axis, step, side in zip((1, 0), reach.tolist(), self._pixel_m.tolist(), strict=True)
+        )
+        gentle = np.hypot(*slopes) <= math.tan(math.radians(self._limits.max_slope))
+        height = self._surface.height(window)
+        return np.select(
+            [height >= encode_height(np.array(_RAISED_M)), gentle & (height > 0)], [HAZARD, CLEAR], BLOCKED
+        )
+
+
+def _span(centres: Floats, half: float, size: int) -> tuple[Ids, Ids]:
+    """Return the first pixel that each cell touches and the one after its last. Past the rim, the rim stands in."""
+    return np.floor(centres - half).clip(0, size - 1).astype(int), np.ceil(centres + half).clip(1, size).astype(int)

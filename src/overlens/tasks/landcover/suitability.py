@@ -1,7 +1,7 @@
 """Which classes a drone can land on, and which it should keep away from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -16,7 +16,12 @@ _FIRM = frozenset(
     ("paved-area", "paved", "paving", "pavement", "grass", "lawn", "dirt", "bare-ground", "soil", "gravel")
 )
 _HARMLESS = frozenset(("unlabeled", "unlabelled", "background", "vegetation", "low-vegetation", "ar-marker"))
-_ROOF = re.compile(r"\b(roof|rooftop|building)s?\b")
+_ROOF = re.compile(r"\b(roof|rooftop|building|built-?up|house)s?\b")
+_USUAL_HAZARDS = {
+    "people": re.compile(r"\b(person|people|pedestrian|human)s?\b"),
+    "vehicles": re.compile(r"\b(vehicle|car|truck|van|bus)(e?s)?\b"),
+    "water": re.compile(r"\b(water|waterbody|waterway|pool|pond|lake|river|sea)s?\b"),
+}
 
 
 def rate_classes(names: dict[int, str], clear: Sequence[str] | None, avoid: Sequence[str] | None, file: str) -> Ids:
@@ -47,3 +52,13 @@ def rate_classes(names: dict[int, str], clear: Sequence[str] | None, avoid: Sequ
     ratings[list(hazards if avoid is None else avoided)] = HAZARD
     ratings[list(safe)] = CLEAR
     return ratings
+
+
+def unmapped_hazards(names: Iterable[str]) -> list[str]:
+    """Return the usual hazards that no class is named for.
+
+    >>> unmapped_hazards(["grass", "Parked_cars"])
+    ['people', 'water']
+    """
+    keys = " ".join(map(class_key, names))
+    return [hazard for hazard, words in _USUAL_HAZARDS.items() if not words.search(keys)]
