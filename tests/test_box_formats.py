@@ -18,7 +18,7 @@ from support import HALF_METRE, UTM, Scene, write_vectors
 import overlens
 from overlens.api.convert import convert
 from overlens.errors import LabelError, OutputError
-from overlens.imagery.ground import apply_affine
+from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.source import open_source
 from overlens.labels.boxes.families import families_of, read_hierarchy
 from overlens.labels.boxes.faults import cleaned, find_faults
@@ -194,6 +194,67 @@ def test_points_become_squares_on_the_ground(tmp_path):
     assert (data.counts, data.oriented) == ({"object": 3}, False)
     assert np.ptp(box_corners(scene.boxes), axis=1) * scene.mosaic.unit_metres == pytest.approx(10)
     assert scene.mosaic.areas_m2(scene.outlines) == pytest.approx(25 * np.pi, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lon,lat,class\n{lon},{lat},pylon\n,,pylon\n",
+        "\ufeffXLong;id;YLAT;Class\r\n{lon};a;{lat};pylon\r\n",
+        "Latitude;Longitude;class\n{lat_comma};{lon_comma};pylon\n",
+        'WKT,class\n"POINT ({lon} {lat})",pylon\n',
+        'WKT,score,image,class\n"{box}",0.9,a.tif,pylon\n',
+    ],
+)
+def test_csv_labels(tmp_path, text):
+    raster = image(tmp_path / "a.tif", transform=HALF_METRE, crs=UTM)
+    box = apply_affine(shapely.box(*BOX), HALF_METRE)
+    lon, lat = reproject(box.centroid, UTM, "EPSG:4326").coords[0]
+    commas = {"lon_comma": str(lon).replace(".", ","), "lat_comma": str(lat).replace(".", ",")}
+    lay_out(tmp_path, {"x.csv": text.format(lon=lon, lat=lat, box=box, **commas)})
+    data = opened(raster, tmp_path / "x.csv", object_size=10)
+    assert labels(data) == {"a.tif": [("pylon", pytest.approx(BOX, abs=0.05))]}
+    assert bool(data.notes) == (",," in text)
+    with pytest.raises(LabelError, match="no labels"):
+        opened(tmp_path, object_size=10)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("x,y\n1,2\n", "no coordinates"), ("lon,lat\n5e5,4e6\n", "not degrees"), ("WKT,a\nPOINT (0 0),1\n", "both in")],
+)
+def test_unclear_csv_labels_are_refused(tmp_path, text, message):
+    raster = image(tmp_path / "a.tif", transform=Affine(1, 0, -50, 0, -1, 40), crs="EPSG:3857")
+    with pytest.raises(LabelError, match=message):
+        opened(raster, lay_out(tmp_path, {"x.csv": text}) / "x.csv", object_size=10)
+
+
+def test_a_coco_copy_keeps_its_ids(tmp_path):
+    before = json.loads(coco())
+    before["categories"] = [{"id": 9, "name": "unused"}, {"id": 3, "name": "car", "supercategory": "vehicle"}]
+    folders = [lay_out(tmp_path / name, {"a.png": None, "x.json": json.dumps(before)}) for name in "ab"]
+    assert "keypoints" in " ".join(overlens.audit(folders[0], tmp_path / "out")["notes"])
+    after = json.loads((tmp_path / "out/annotations.json").read_text())
+    assert after["categories"] == before["categories"]
+    assert [after["images"][0]["id"], *map(after["annotations"][0].get, ("image_id", "category_id"))] == [7, 7, 3]
+    assert "share an id" in " ".join(convert(folders, tmp_path / "both", to="coco")["notes"])
+
+
+def test_a_gis_copy_says_that_points_become_polygons(tmp_path):
+    image(tmp_path / "in/a.tif", transform=HALF_METRE, crs=UTM)
+    write_vectors(tmp_path / "in/a.gpkg", [shapely.Point(HALF_METRE @ (50, 40))], UTM)
+    assert "Points are" in " ".join(convert(tmp_path / "in", tmp_path / "out", to="gis", object_size=10)["notes"])
+
+
+@pytest.mark.parametrize("angle", [1, 40, 90])
+def test_upright_labels_on_a_turned_image(tmp_path, angle):
+    image(tmp_path / "in/a.tif", transform=HALF_METRE @ Affine.rotation(angle), crs=UTM)
+    data = cleaned(opened(lay_out(tmp_path / "in", {"a.txt": ROW + "0 1 0.5 0.2 0.25"})))
+    assert data.oriented == (angle == 40)
+    assert shapely.area(data.scenes[0].boxes) == pytest.approx([100, 50])
+    convert(tmp_path / "in", tmp_path / "out", to="yolo")
+    assert (tmp_path / "out/labels/a.txt").read_text().startswith(ROW)
+    assert "no angles" not in " ".join(convert(tmp_path / "in", tmp_path / "voc", to="voc")["notes"])
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from overlens.labels.beside import read_beside
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.dataset import Dataset
 from overlens.labels.spacenet import read_spacenet
-from overlens.labels.vector_files import VECTOR_SUFFIXES, label_files
+from overlens.labels.vector_files import NAMED_SUFFIXES, label_files
 from overlens.labels.xbd import read_xbd, xbd_labels
 
 Beside: TypeAlias = tuple[Path, list[Path], list[Path]]  # a name, rasters and vector files
@@ -51,7 +51,9 @@ def open_datasets(
     return datasets if aoi is None else inside_aoi(datasets, aoi)
 
 
-def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> list[Beside]:
+def group_inputs(
+    paths: Sequence[str], not_labels: PathLike | None = None, suffixes: frozenset[str] = NAMED_SUFFIXES
+) -> list[Beside]:
     """Sort files and folders into groups of rasters with the vector files that label them."""
     groups: list[Beside] = []
     loose_rasters: list[Path] = []
@@ -60,7 +62,7 @@ def group_inputs(paths: Sequence[str], not_labels: PathLike | None = None) -> li
         if not path.exists():
             raise LabelError(f"{path} does not exist. Check the path.")
         if not path.is_dir():
-            (loose_vectors if path.suffix.lower() in (*VECTOR_SUFFIXES, ".zip") else loose_rasters).append(path)
+            (loose_vectors if path.suffix.lower() in suffixes else loose_rasters).append(path)
             continue
         rasters, vectors = _imagery_in(path), label_files(path, not_labels)
         if not rasters and not vectors:

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,9 @@ _OSM_IDS = {"osm_id", "osm_way_id", "osm_type", "full_id", "@id", "other_tags"}
 _OSM_TAGS = {"highway", "landuse", "amenity", "natural", "leisure", "building:levels"}
 _IS_BUILDING = "building IS NOT NULL AND building <> 'no'"
 _CURVED_WKB = range(8, 18)
+_LONGITUDES = ("longitude", "lon", "lng", "xlong", "long")
+_LATITUDES = ("latitude", "lat", "ylat")
+_WGS84 = "EPSG:4326"
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +119,6 @@ def read_table(
 
     With `buildings`, an OpenStreetMap export gives only those.
     """
-    make_store = _AsWritten if points else ShapeStore
     with reading(path):
         if "parquet" in path.suffix.lower():
             table, geometry, crs = read_geoparquet(path)
@@ -125,9 +127,14 @@ def read_table(
             layer = layer or (_building_layer(path) if buildings else None)
             layer = layer or only_polygon_layer(path, option, points=points)
             columns, wkb, crs = _read_ogr(path, layer, buildings)
-        columns = _writable(columns)
-        store = make_store(_plain(wkb.combine_chunks()).cast("large_binary"), crs)
-        kinds = np.concatenate([[], *(shapely.get_dimensions(store.as_given(rows)) for rows in store.batches())])
+        return _table(path, columns, wkb, crs, buildings=buildings, points=points)
+
+
+def _table(path: Path, columns: Any, wkb: Any, crs: str | None, *, buildings: bool = False, points: bool) -> Table:
+    make_store = _AsWritten if points else ShapeStore
+    columns = _writable(columns)
+    store = make_store(_plain(wkb.combine_chunks()).cast("large_binary"), crs)
+    kinds = np.concatenate([[], *(shapely.get_dimensions(store.as_given(rows)) for rows in store.batches())])
     wanted = (points | (kinds != 0)) & (kinds != 1)
     unwanted = "line(s)" if points else "point(s) and line(s)"
     notes = [] if wanted.all() else [f"{(~wanted).sum():,} {unwanted} of {path} are left out."]
@@ -146,7 +153,52 @@ def read_table(
     return Table(path, store, columns, notes)
 
 
-def _read_ogr(path: Path, layer: str | None, buildings: bool) -> tuple[Any, Any, str | None]:
+def read_csv(path: Path, mosaics: Sequence[Mosaic]) -> Table:
+    """Read shapes from a WKT column, or else points from longitudes and latitudes. A CSV file states no CRS."""
+    with reading(path):
+        info = pyogrio.read_info(path)
+        options = {} if info["geometry_type"] else _point_options(path, list(info["fields"]))
+        columns, wkb, crs = _read_ogr(path, None, False, **options)
+        table = _table(path, columns, wkb, crs, points=True)
+    store = table.store
+    if not len(store):
+        return table
+    if blank := int(np.isnan(store.bounds[:, 0]).sum()):
+        table.notes.append(f"{blank:,} row(s) of {path} have no readable coordinates, and are left out.")
+    if options and not credible_crs(_WGS84, store.total_bounds):
+        raise LabelError(f"{path} has longitudes or latitudes that are not degrees. Give them in WGS84.")
+    return replace(table, store=replace(store, crs=_WGS84 if options else store.crs or _fitting_crs(table, mosaics)))
+
+
+def _point_options(path: Path, fields: list[str]) -> dict[str, str]:
+    names = {field.lower() for field in fields}
+    x, y = (next((name for name in usual if name in names), None) for usual in (_LONGITUDES, _LATITUDES))
+    if not x or not y:
+        raise LabelError(
+            f"{path} has no coordinates among its columns: {', '.join(fields)}. Give `lon` and `lat`, or `WKT`."
+        )
+    return {"X_POSSIBLE_NAMES": x, "Y_POSSIBLE_NAMES": y}
+
+
+def _fitting_crs(table: Table, mosaics: Sequence[Mosaic]) -> str | None:
+    """Of the imagery's CRSs and WGS84, return the one that puts shapes on the imagery."""
+    placed = [mosaic for mosaic in mosaics if mosaic.placed and mosaic.crs]
+    systems = {parse_crs(mosaic.crs): mosaic.crs for mosaic in placed if mosaic.crs}
+    if not any(system.is_geographic for system in systems) and credible_crs(_WGS84, table.store.total_bounds):
+        systems[parse_crs(_WGS84)] = _WGS84
+    stores = {system: replace(table.store, crs=crs) for system, crs in systems.items()}
+    fitting = [
+        s for s, store in stores.items() if any(len(store.reaching(shapely.box(*m.bounds), m.crs)) for m in placed)
+    ]
+    if len(fitting) > 1:
+        raise LabelError(
+            f"{table.path} states no CRS, and lies on the imagery both in {fitting[0].name} and in {fitting[1].name}. "
+            "Give the labels as a .gpkg."
+        )
+    return systems[fitting[0]] if fitting else None
+
+
+def _read_ogr(path: Path, layer: str | None, buildings: bool, **options: str) -> tuple[Any, Any, str | None]:
     where = _IS_BUILDING if buildings and path.suffix.lower() in (".pbf", ".osm") else None
     # The FlatGeobuf driver's own Arrow reader garbles the rows after one that has no geometry.
     pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": True})
@@ -154,7 +206,9 @@ def _read_ogr(path: Path, layer: str | None, buildings: bool) -> tuple[Any, Any,
         warnings.simplefilter("ignore")
         # Unlike the other reader, this one has to be told what a Shapefile without a .cpg is in.
         encoding = pyogrio.read_info(path, layer=layer)["encoding"] if path.suffix.lower() in (".shp", ".zip") else None
-        meta, table = pyogrio.raw.read_arrow(path, layer=layer, where=where, encoding=encoding, return_fids=True)
+        meta, table = pyogrio.raw.read_arrow(
+            path, layer=layer, where=where, encoding=encoding, return_fids=True, **options
+        )
         geometry = meta["geometry_name"] or "wkb_geometry"
         if meta["geometry_type"] is None:
             raise LabelError(f"{path} has no geometry. Give a file of polygons.")

@@ -5,6 +5,8 @@ from pathlib import Path
 from overlens.files import PathLike, files_under
 
 VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".geoparquet", ".kml", ".gml"))
+NAMED_SUFFIXES = VECTOR_SUFFIXES | {".zip"}  # labels when they are named; in a folder they could be anything
+OBJECT_SUFFIXES = NAMED_SUFFIXES | {".csv"}
 
 
 def label_files(folder: Path, but: PathLike | None = None) -> list[Path]:

@@ -2,15 +2,19 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
+from overlens.labels.boxes.folders import printable
 from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
 from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, outline_of, upright_corners
 from overlens.labels.coco import category_names, is_crowd
+from overlens.labels.spelling import class_key
 from overlens.labels.text import finite, json_of
 
 
@@ -19,6 +23,7 @@ def read(listing: Listing) -> Sheets | None:
         return None
     sheets: list[Sheet] = []
     classes: list[str] = []
+    categories: list[dict[str, Any]] = []
     missing: list[str] = []
     labelled_by: dict[Path, Path] = {}
     for file in files:
@@ -53,19 +58,29 @@ def read(listing: Listing) -> Sheets | None:
                         np.array(list(map(is_crowd, own)), dtype=bool),
                         np.array([_outline(label.get("segmentation")) for label in own], dtype=object),
                         (int(entry.get("width") or 0), int(entry.get("height") or 0)),
+                        image_id=entry["id"],
                     )
                 )
             missing += [f"image_id {key}" for key in rows_of]
             classes += names.values()
+            categories += (entry | {"name": names[str(entry["id"])]} for entry in document["categories"])
     notes = missing_images(listing, missing, len(sheets)) + unlabelled_images(listing, len(sheets))
-    return Sheets(sheets, classes, False, notes)
+    return Sheets(sheets, classes, False, notes, tuple(categories))
 
 
 def write(folder: Path, data: Sheets) -> None:
-    ids = {name: i for i, name in enumerate(data.classes, 1)}
+    entries = _distinct(data.categories)
+    known = {_key(entry["name"]) for entry in entries}
+    entries += [{"id": None, "name": name} for name in data.classes if _key(name) not in known]
+    numbers = _numbered([entry["id"] for entry in entries])
+    categories = [
+        entry | {"id": i, "name": printable(entry["name"])} for entry, i in zip(entries, numbers, strict=True)
+    ]
+    first = {_key(entry["name"]): entry["id"] for entry in reversed(categories)}
+    ids = {name: first[_key(name)] for name in data.classes}
     images: list[dict[str, Any]] = []
     labels: list[dict[str, Any]] = []
-    for number, sheet in enumerate(data.sheets, 1):
+    for number, sheet in zip(_numbered([sheet.image_id for sheet in data.sheets]), data.sheets, strict=True):
         images.append({"id": number, "file_name": sheet.image.name, "width": sheet.size[0], "height": sheet.size[1]})
         for i, box in enumerate(coco_boxes(sheet.corners)):
             outline = None if sheet.outlines is None else sheet.outlines[i]
@@ -82,9 +97,41 @@ def write(folder: Path, data: Sheets) -> None:
                     "segmentation": rings,
                 }
             )
-    categories = [{"id": i, "name": name} for name, i in ids.items()]
     document = {"info": {}, "images": images, "categories": categories, "annotations": labels}
     (folder / "annotations.json").write_text(json.dumps(document), encoding="utf-8")
+
+
+def losses(categories: Iterable[dict[str, Any]], image_ids: Sequence[tuple[str, Any]]) -> Iterator[str]:
+    """Say what a copy of COCO data lacks. Each image's id comes with its split."""
+    yield (
+        "The copy keeps COCO's categories and image ids. Annotations are numbered and measured anew, and a polygon in "
+        "several parts becomes its hull. Run-length masks, keypoints, attributes and other fields are dropped."
+    )
+    entries = _distinct(categories)
+    if len({str(entry["id"]) for entry in entries}) < len(entries) or len(set(image_ids)) < len(image_ids):
+        yield "Some images or categories share an id, so all but the first have a new one."
+    if len({_key(entry["name"]) for entry in entries}) < len(entries):
+        yield "Some categories share a name, so their objects all have the id of the first."
+
+
+def _key(name: str) -> str:
+    return class_key(printable(name))
+
+
+def _distinct(categories: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each split's file repeats the categories."""
+    return list({(str(entry["id"]), _key(entry["name"])): entry for entry in categories}.values())
+
+
+def _numbered(ids: Sequence[Any]) -> list[Any]:
+    """Keep ids, and give a new one where there is none or it is taken.
+
+    >>> _numbered([7, None, 7, "a"])
+    [7, 8, 9, 'a']
+    """
+    fresh = count(max((int(i) for i in ids if str(i).isdecimal()), default=0) + 1)
+    first = {str(i): row for row, i in reversed(list(enumerate(ids))) if i is not None}
+    return [i if first.get(str(i)) == row else next(fresh) for row, i in enumerate(ids)]
 
 
 def coco_boxes(corners: Any) -> list[list[float]]:

@@ -22,6 +22,7 @@ class BoxScene:
     place: str  # shared by all views of the same ground, which validation keeps together
     region: Any = None  # where the labels are complete; None for everywhere
     split: str = ""  # train, val or test, where the data set says
+    image_id: int | str | None = None  # COCO's
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,13 @@ class BoxData:
     oriented: bool
     coverage: str = "whole images"  # which ground counts as labelled, in words
     notes: list[str] = field(default_factory=list)
+    upright_in_pixels: bool = False  # oriented only because the images are turned on the map
+    from_points: bool = False  # some labels were points, and are now circles
+    categories: tuple[dict[str, Any], ...] = ()  # COCO's, with their ids
+
+    @property
+    def turned_in_pixels(self) -> bool:
+        return self.oriented and not self.upright_in_pixels
 
     @property
     def counts(self) -> Counter[str]:

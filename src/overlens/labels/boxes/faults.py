@@ -46,7 +46,7 @@ def cleaned(dataset: BoxData) -> BoxData:
             kept[fault.label] = not fault.fatal
             if fault.fatal:
                 counts[f"{fault.kind} dropped"] += 1
-            elif not dataset.oriented:
+            elif not dataset.turned_in_pixels:
                 overhanging.append(fault.label)
                 counts["clipped to the image"] += 1
         scenes.append(with_labels(_clipped(scene, overhanging) if overhanging else scene, kept))

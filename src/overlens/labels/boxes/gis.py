@@ -20,7 +20,8 @@ from overlens.labels.coverage import NEIGHBOURHOODS, is_labelled_chip_set, objec
 from overlens.labels.layouts import group_inputs
 from overlens.labels.output import Features, VectorOutput
 from overlens.labels.splits import Purpose, choose_splits, split_in_name, split_named
-from overlens.labels.tables import CLASS_COLUMNS, Table, read_table, rows_by_mosaic
+from overlens.labels.tables import CLASS_COLUMNS, Table, read_csv, read_table, rows_by_mosaic
+from overlens.labels.vector_files import OBJECT_SUFFIXES
 
 _UNNAMED = "object"
 _UPRIGHT_FILL = 0.9  # of its upright box; a change of CRS turns a rectangle slightly
@@ -45,7 +46,7 @@ def read_gis(
         root = next((folder for folder in file.parents if folder in given), file.parent)
         return split_named(*file.relative_to(root).parts[:-1])
 
-    groups = group_inputs(paths, aoi)
+    groups = group_inputs(paths, aoi, OBJECT_SUFFIXES)
     roots = [next((folder for folder in (name, name.parent) if folder in given), name) for name, _, _ in groups]
     datasets = []
     for root in dict.fromkeys(roots):
@@ -58,7 +59,10 @@ def read_gis(
                 files = [file for file in vectors if not part or split(file) in ("", part)]
                 if purpose == "train" and len(files) > 1 and (held := _test_files(files, rasters, given)):
                     raise LabelError(f"{held[0]} seems to be a test split. Name the imagery and the labels to use.")
-                tables = [read_table(file, layer, points=True) for file in files]
+                tables = [
+                    read_csv(file, mosaics) if file.suffix.lower() == ".csv" else read_table(file, layer, points=True)
+                    for file in files
+                ]
                 notes += [note for table in tables for note in table.notes]
                 found = _scenes(mosaics, tables, column, object_size, complete)
                 scenes += [replace(scene, split=part) for scene in found]
@@ -67,7 +71,8 @@ def read_gis(
                 f"No label of {own[0][2][0]} lies on {own[0][1][0]}. Check that they show the same place, and that "
                 "each has the right CRS."
             )
-        datasets.append(_dataset(root, scenes, list(dict.fromkeys(notes))))
+        points = object_size is not None and any(_is_round(scene.outlines, scene.boxes).any() for scene in scenes)
+        datasets.append(replace(_dataset(root, scenes, list(dict.fromkeys(notes))), from_points=points))
     return datasets
 
 

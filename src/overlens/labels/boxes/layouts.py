@@ -1,5 +1,6 @@
 """Recognise a data set of objects by its layout."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,14 +8,17 @@ from pathlib import Path
 from overlens.errors import LabelError, require_positive
 from overlens.files import PathLike, files_under
 from overlens.imagery.source import RASTER_SUFFIXES
-from overlens.labels.boxes.dataset import BoxData
+from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.labels.boxes.formats import FORMATS, NEGATIVES
 from overlens.labels.boxes.listing import LABEL_SUFFIXES, images_under, list_files
 from overlens.labels.boxes.sheets import Sheet, Sheets, scene_of
 from overlens.labels.boxes.yolo import YAML_SUFFIXES, list_yaml
 from overlens.labels.spelling import spellings
 from overlens.labels.splits import Purpose, choose_splits
-from overlens.labels.vector_files import VECTOR_SUFFIXES, label_files
+from overlens.labels.vector_files import OBJECT_SUFFIXES, VECTOR_SUFFIXES, label_files
+
+_UPRIGHT_DEGREES = 3  # the upright box around a square that is turned this far is a tenth larger
+_TURNED_SHARE = 0.2
 
 
 def open_boxes(
@@ -103,7 +107,27 @@ def _dataset(
             f"{len(odd):,} image(s), such as {odd[0].image}, are not of the size that their labels state. If they "
             "were resized or turned after labelling, the labels miss their objects."
         )
-    return BoxData(path, layout, scenes, tuple(found.classes), found.oriented, notes=found.notes + notes)
+    askew = 0 if found.oriented else sum(len(scene.classes) for scene in scenes if _is_turned(scene))
+    turned = askew > _TURNED_SHARE * sum(len(scene.classes) for scene in scenes)
+    if askew:
+        outcome = "the boxes count as oriented" if turned else "their upright boxes there are too large"
+        notes.append(f"{askew:,} label(s) are on images that are turned on the map, so {outcome}.")
+    return BoxData(
+        path,
+        layout,
+        scenes,
+        tuple(found.classes),
+        found.oriented or turned,
+        notes=found.notes + notes,
+        upright_in_pixels=turned,
+        categories=found.categories,
+    )
+
+
+def _is_turned(scene: BoxScene) -> bool:
+    """Whether boxes that are upright in the image's pixels are not so on a north-up grid."""
+    transform = scene.mosaic.sources[0].transform
+    return _UPRIGHT_DEGREES < math.degrees(math.atan2(transform.d, transform.a)) % 90 < 90 - _UPRIGHT_DEGREES
 
 
 def _images(path: Path) -> list[Path]:
@@ -111,7 +135,7 @@ def _images(path: Path) -> list[Path]:
 
 
 def _vectors(path: Path, aoi: PathLike | None) -> list[Path]:
-    return label_files(path, aoi) if path.is_dir() else [path] * (path.suffix.lower() in (*VECTOR_SUFFIXES, ".zip"))
+    return label_files(path, aoi) if path.is_dir() else [path] * (path.suffix.lower() in OBJECT_SUFFIXES)
 
 
 def _spelt_alike(datasets: list[BoxData]) -> list[BoxData]:

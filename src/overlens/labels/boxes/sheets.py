@@ -34,6 +34,7 @@ class Sheet:
     in_fractions: bool = False  # of the width and height, in place of pixels
     gsd: float | None = None
     presumed_empty: bool = False  # no label file speaks of it
+    image_id: int | str | None = None
 
 
 class Sheets(NamedTuple):
@@ -41,6 +42,7 @@ class Sheets(NamedTuple):
     classes: Sequence[str]
     oriented: bool
     notes: list[str]
+    categories: tuple[dict[str, Any], ...] = ()
 
 
 def upright_corners(bounds: Floats) -> Floats:
@@ -106,4 +108,5 @@ def scene_of(sheet: Sheet, bands: Sequence[int] | None, gsd: float | None) -> Bo
         sheet.origins,
         place_of(mosaic),
         split=sheet.split,
+        image_id=sheet.image_id,
     )

@@ -14,6 +14,7 @@ from affine import Affine
 from overlens.errors import OutputError
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.source import Source
+from overlens.labels.boxes import coco
 from overlens.labels.boxes.copies import ImageFolder
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.labels.boxes.folders import FolderOutput, printable
@@ -54,7 +55,8 @@ def write_boxes(
     holds = {*(each.holds if each else ("angles", "ignored")), *(["outlines"] if copied else [])}
     names = {name: (each.spell if each else str)(printable(name)) for dataset in datasets for name in dataset.classes}
     classes = list(dict.fromkeys(names.values()))
-    oriented = any(dataset.oriented for dataset in datasets)
+    oriented = any(dataset.turned_in_pixels for dataset in datasets)
+    categories = tuple(entry for dataset in datasets for entry in dataset.categories)
     splits = defaultdict(list)
     for dataset in datasets:
         for scene in dataset.scenes:
@@ -77,7 +79,7 @@ def write_boxes(
                     placed.append((scene, list(map(copies.copy, scene.mosaic.sources))))
                 progress("Copying", done := done + 1, sum(map(len, splits.values())))
             if each:
-                each.write(parts[split], Sheets(sheets, classes, oriented, []))
+                each.write(parts[split], Sheets(sheets, classes, oriented, [], categories))
             else:
                 from overlens.labels.boxes.gis import write_gis
 
@@ -90,6 +92,9 @@ def write_boxes(
         (draft / _RECORD).write_text(json.dumps({"format": format, "files": _contents(draft)}), encoding="utf-8")
 
     notes = list(_losses(datasets, format, holds))
+    if format == "coco" and categories:
+        ids = [(split, s.image_id) for split, scenes in splits.items() for s, _ in scenes if s.image_id is not None]
+        notes += coco.losses(categories, ids)
     if respelt := [name for name in names if names[name] != name]:
         notes.append(f"{len(respelt)} class name(s) are spelt anew to suit the format, such as {names[respelt[0]]!r}.")
     if renamed:
@@ -129,6 +134,7 @@ def _sheets(scene: BoxScene, source: Source, copies: ImageFolder, clip: bool) ->
             None if shapely.is_missing(outlines).all() else outlines,
             size,
             gsd=scene.mosaic.gsd,
+            image_id=scene.image_id if uncut else None,
         )
 
 
@@ -137,7 +143,7 @@ def _losses(datasets: Sequence[BoxData], format: str, holds: set[str]) -> Iterat
     name = FORMATS[format].layout if format in FORMATS else "the layer"
     scenes = [scene for dataset in datasets for scene in dataset.scenes]
     partly = any(scene.region is not None for scene in scenes)
-    if "angles" not in holds and any(dataset.oriented for dataset in datasets):
+    if "angles" not in holds and any(dataset.turned_in_pixels for dataset in datasets):
         kept = ", with the turned one as its segmentation" if "outlines" in holds else ""
         yield f"{name} has no angles, so each box is the upright one around its object{kept}."
     if "outlines" not in holds and not all(shapely.is_missing(scene.outlines).all() for scene in scenes):
@@ -159,6 +165,8 @@ def _losses(datasets: Sequence[BoxData], format: str, holds: set[str]) -> Iterat
         )
     if any(format_of(dataset) == GIS for dataset in datasets):
         yield "Of the vectors' columns, only the class is kept."
+    if format == GIS and any(dataset.from_points for dataset in datasets):
+        yield "Points are written as polygons: circles that are --object-size across."
 
 
 def require_apart_from_data(folder: Path, datasets: Sequence[BoxData]) -> None:
