@@ -221,7 +221,12 @@ def test_csv_labels(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("x,y\n1,2\n", "no coordinates"), ("lon,lat\n5e5,4e6\n", "not degrees"), ("WKT,a\nPOINT (0 0),1\n", "both in")],
+    [
+        ("x,y\n1,2\n", "no coordinates"),
+        ("lon,lat\nwest,north\n", "decimal degrees"),
+        ("lon,lat\n5e5,4e6\n", "not degrees"),
+        ("WKT,a\nPOINT (0 0),1\n", "both in"),
+    ],
 )
 def test_unclear_csv_labels_are_refused(tmp_path, text, message):
     raster = image(tmp_path / "a.tif", transform=Affine(1, 0, -50, 0, -1, 40), crs="EPSG:3857")

@@ -159,6 +159,8 @@ def read_csv(path: Path, mosaics: Sequence[Mosaic]) -> Table:
         info = pyogrio.read_info(path)
         options = {} if info["geometry_type"] else _point_options(path, list(info["fields"]))
         columns, wkb, crs = _read_ogr(path, None, False, **options)
+        if len(wkb) and wkb.null_count == len(wkb):
+            raise LabelError(f"{path} has no row with readable coordinates. Give decimal degrees, or valid WKT.")
         table = _table(path, columns, wkb, crs, points=True)
     store = table.store
     if not len(store):
