@@ -118,7 +118,10 @@ def test_buildings_take_height_only_if_they_learnt_it(tmp_path, town, town_scene
 def test_the_published_recipes_train_and_run(tmp_path, learnt, recipe):
     assert [(p.epochs, p.lovasz) for p in read_config(recipe, CoverConfig).training.phases] == [(30, 0), (20, 0.7)]
     config = (
-        recipe.read_text().replace("crop = 512", "crop = 64").replace("[training]", "pretrained = false\n[training]")
+        recipe.read_text()
+        .replace("efficientnet_b3.ra2_in1k", "test_efficientnet.r160_in1k")
+        .replace("crop = 512", "crop = 64")
+        .replace("[training]", "pretrained = false\n[training]")
     )
     train(learnt[1], tmp_path / "m.onnx", config, steps=3)
     assert overlens.evaluate(tmp_path / "m.onnx", learnt[1])["pixels"] == 2 * 128**2
@@ -134,7 +137,7 @@ def test_epochs_set_the_length_and_patience_ends_a_phase(tmp_path, monkeypatch):
         "overlens.training.run.Run.suggest_steps", lambda run, steps: setattr(run, "steps", round(steps / 9))
     )
     summary = train(data, tmp_path / "m.onnx", QUICK + phases)
-    assert (summary["steps"], summary["kept_at"]) == (pytest.approx(5 * (3 + 2), abs=1), pytest.approx(1 / 16))
+    assert (summary["steps"], summary["kept_at"]) == (pytest.approx(5 * (3 + 3), abs=1), pytest.approx(9 / 16))
 
 
 @given(st.integers(0, 2**32))

@@ -57,7 +57,7 @@ def test_every_detector_learns_exports_runs_and_moves_to_new_classes(tmp_path, n
     yard(tmp_path / "test", seed=1)
     model, config = (
         tmp_path / "m.onnx",
-        f"network.detector = '{name}'\n[training]\ncrop = 160\nbatch = 2\nturns = 'none'",
+        f"network.detector = '{name}'\n[training]\nbatch = 2\nlearning_rate = 0.003",
     )
     assert train(tmp_path / "train", model, config, steps=120)["export_difference"] < 2e-3
     assert overlens.evaluate(model, tmp_path / "test", complete=True)["ap50_any_class"] > 0.7
@@ -104,6 +104,13 @@ def test_audit_trains_out_of_fold_when_the_model_has_seen_the_data(tmp_path):
 def card_for(folder):
     data = open_boxes([str(folder)], complete=True)
     return data, draft_card(data, DetectorConfig(), DESIGN, orients=True, hierarchy={}, parent=None)[0]
+
+
+def test_empty_images_do_not_choose_the_scale(tmp_path):
+    yard(tmp_path / "data")
+    painted([]).but(transform=HALF_METRE @ HALF_METRE.scale(20)).save(tmp_path / "empty" / "coarse.tif")
+    summary = train([tmp_path / "data", tmp_path / "empty"], tmp_path / "m.onnx", steps=1)
+    assert summary["gsd"]["coarsest"] == pytest.approx(0.55, rel=0.01)
 
 
 def test_large_objects_are_seen_with_larger_pixels_or_in_a_coarser_pass(tmp_path):

@@ -186,6 +186,11 @@ def test_evaluate_splits_confusion_by_family_and_draws_a_report(tmp_path, fleet)
     assert (page.count("<polyline"), page.count("<img"), "<b>" in page) == (2, 5, False)
 
 
+def test_a_box_on_an_object_of_an_unknown_class_is_false(tmp_path, fleet):
+    (fleet / "classes.txt").write_text("House\nBus\n")
+    assert overlens.evaluate(detector(tmp_path), fleet)["fp"] == 6
+
+
 def test_audit_finds_each_kind_of_error_and_leaves_the_original(tmp_path, fleet):
     before = (fleet / "a.txt").read_bytes()
     summary = overlens.audit(fleet, tmp_path / "clean", model=detector(tmp_path), findings=tmp_path / "list.gpkg")
@@ -261,6 +266,7 @@ def rows_of(*rows, count=2100):
         (rows_of([50, 60, 20, 10, 0.1, 0.8], [51, 60, 20, 10, 0.1, 0.7]).swapaxes(1, 2), "detect", "yolov8"),
         (rows_of([50, 60, 10, 20, 0.1, 0.8, np.pi / 2]).swapaxes(1, 2), "obb", "yolov8-obb"),
         (rows_of([50, 60, 20, 10, 0.8, 0.1, 1]), "detect", "yolov5"),
+        (rows_of([50, 60, 10, 20, 0.8, 1, np.pi / 2], count=300), "obb", "yolo-nms-obb"),
         (rows_of([40, 55, 60, 65, 0.8, 1], count=300), "detect", "yolo-nms"),
     ],
 )

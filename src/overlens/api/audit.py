@@ -27,9 +27,10 @@ from overlens.progress import Progress, silent
 from overlens.tasks.objects.doubts import find_doubts
 from overlens.tasks.objects.evaluation import compare_with_labels
 from overlens.tasks.objects.fingerprints import has_seen
-from overlens.tasks.objects.labels import shapes_of
+from overlens.tasks.objects.labels import all_oriented, named_alike, shapes_of
 from overlens.tasks.objects.search import Search
 
+_FEWEST_LABELS = 15
 _COLUMNS = dict.fromkeys(("kind", "image", "class", "suggestion", "where", "detail"), "string") | {"score": "float64"}
 _DETAILS = {
     "wrong-class": "is labelled {name}, but looks like {suggestion} ({score:.2f})",
@@ -50,6 +51,7 @@ def audit(
     output: PathLike | None = None,
     *,
     model: PathLike | None = None,
+    retrain: bool = False,
     minutes: float = DEFAULT_MINUTES,
     findings: PathLike | None = None,
     gsd: float | None = None,
@@ -67,7 +69,7 @@ def audit(
 
     `output` is a folder for a copy without the faults, and `findings` a vector file for both lists. A model that has
     seen this data, or lacks some of its classes, only lends its design to models that are trained out of fold, within
-    `minutes`.
+    `minutes`. `retrain` says that it has, where the files do not show it.
     """
     deadline = time.monotonic() + 60 * minutes
     require_positive(minutes=minutes, workers=workers)
@@ -92,7 +94,7 @@ def audit(
         notes += write_boxes(clean, Path(output), format_of(datasets[0]), overwrite=overwrite, progress=progress)[
             "notes"
         ]
-    doubts = [] if detector is None else list(_doubts(clean, detector, deadline, workers, progress, notes))
+    doubts = [] if detector is None else list(_doubts(clean, detector, retrain, deadline, workers, progress, notes))
     doubts.sort(key=lambda finding: -finding.fields["score"])
     if findings is not None:
         shapes = np.array([reproject(each.shape, each.scene.mosaic.crs, crs) for each in faults + doubts])
@@ -112,27 +114,28 @@ def audit(
 def _doubts(
     datasets: Sequence[BoxData],
     model: Detector,
+    retrain: bool,
     deadline: float,
     workers: int | None,
     progress: Progress,
     notes: list[str],
 ) -> Iterator[_Finding]:
-    seen = any(has_seen(model.card, dataset) for dataset in datasets)
-    names = [name for dataset in datasets for name in dataset.counts]
-    oriented = all(dataset.oriented for dataset in datasets if dataset.counts)
-    if not seen and (class_numbers(names, model.card.classes) >= 0).all():
-        if not model.card.training_data:
-            notes.append(
-                f"{model.name} does not say what it was trained on. If on this data, it will repeat its errors."
-            )
+    seen, oriented = any(has_seen(model.card, dataset) for dataset in datasets), all_oriented(datasets)
+    datasets = named_alike(datasets, model.card.classes, notes)
+    known = (class_numbers([name for dataset in datasets for name in dataset.counts], model.card.classes) >= 0).all()
+    if known and not seen and not retrain:
+        notes.append(f"{model.name} is taken not to have seen these images. If it has, pass --retrain.")
         yield from _compare([scene for d in datasets for scene in d.scenes], model.name, oriented, workers, progress)
+        return
+    if (count := sum(dataset.counts.total() for dataset in datasets)) < _FEWEST_LABELS:
+        notes.append(f"There are {count} labels, too few to train on some and judge the others, so none is doubted.")
         return
     require_torch()
     from overlens.training.detectors.folds import FOLDS, train_folds
 
-    cause = "was trained on this data" if seen else "lacks some of these classes"
+    cause = "was trained on this data" if seen or retrain else "lacks some of these classes"
     notes.append(f"{model.name} {cause}, so {FOLDS} models like it were trained, each without the labels it judged.")
-    inherit = not seen and model.card.output == "boxes"
+    inherit = not (seen or retrain) and model.card.output == "boxes" and "int8" not in model.card.scores
     with tempfile.TemporaryDirectory(prefix="overlens-", ignore_cleanup_errors=True) as folder:
         folds = train_folds(
             datasets, model, Path(folder), inherit=inherit, deadline=deadline, workers=workers, progress=progress

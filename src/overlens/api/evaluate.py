@@ -60,8 +60,12 @@ def evaluate(
     if others:
         from overlens.models.costs import costs
 
+        results = [summary, *(evaluator(other)[0] for other in others)]
+        summary["notes"] = list(dict.fromkeys(note for each in results for note in each["notes"]))
+        if len({frozenset(each.get("class_iou") or each.get("class_ap50") or ()) for each in results}) > 1:
+            summary["notes"].append("The models know different classes, so their figures are not on the same labels.")
         summary["models"] = [
             {"model": each["model"], **{key: each[key] for key in HEADLINES[task]}, **costs(each["model"], task)}
-            for each in (summary, *(evaluator(other)[0] for other in others))
+            for each in results
         ]
     return summary

@@ -8,15 +8,16 @@ import shapely
 
 from overlens.api.labelled import Labelled
 from overlens.errors import ImageryError, OverlensError, require_positive
-from overlens.files import PathLike
+from overlens.files import PathLike, files_under
 from overlens.imagery.describe import assumptions, describe_mosaic
-from overlens.imagery.grid import Scale, plan_grid
 from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import Reader
 from overlens.labels.layouts import holds_labels
 from overlens.labels.names import TASKS
 from overlens.labels.vectors import VECTOR_SUFFIXES, read_vectors
+from overlens.models.card import Card
+from overlens.models.grids import grid_for
 from overlens.models.runtime import find_model, load, starter_names
 
 
@@ -51,15 +52,20 @@ def inspect(
         return _describe_vectors(file, layer)
 
     mosaics = open_mosaics([name], bands=bands, gsd=gsd)
-    scale = load(str(model), "buildings")[1].scale
-    scenes = [describe_mosaic(mosaic) | _as_seen(mosaic, scale) for mosaic in mosaics]
+    card = load(str(model), "buildings")[1]
+    scenes = [describe_mosaic(mosaic) | _as_seen(mosaic, card) for mosaic in mosaics]
     usable = [mosaic for mosaic, scene in zip(mosaics, scenes, strict=True) if "refused" not in scene]
-    return {"kind": "imagery", "scenes": scenes, "notes": assumptions(usable, scale)}
+    notes = assumptions(usable, card.scale if getattr(card, "measured", True) else None)
+    if (file / "masks").is_dir():
+        notes.append("To read the folder `masks` as labels, pass --task landcover.")
+    elif file.is_dir() and files_under(file, {".txt", ".xml", ".json"}):
+        notes.append("To read the text files here as labels of objects, pass --task objects.")
+    return {"kind": "imagery", "scenes": scenes, "notes": notes}
 
 
-def _as_seen(mosaic: Mosaic, scale: Scale) -> dict[str, Any]:
+def _as_seen(mosaic: Mosaic, card: Card) -> dict[str, Any]:
     try:
-        grid = plan_grid(mosaic, scale)
+        grid = grid_for(mosaic, card)
     except ImageryError as error:
         return {"refused": str(error)}
     with Reader(mosaic, grid) as reader:

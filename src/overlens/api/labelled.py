@@ -43,6 +43,8 @@ class Labelled:
             return open_datasets(self.paths, complete=self.complete, dsm=self.dsm, **options)
         options |= {"column": self.class_column, "purpose": purpose}
         if task == "landcover":
+            if self.complete:
+                raise OverlensError("--complete is not for land cover, where every pixel needs a class. Leave it out.")
             from overlens.labels.cover.layouts import open_cover
 
             return open_cover(self.paths, classes=self.classes, dsm=self.dsm, **options)

@@ -56,6 +56,8 @@ def objects(
     require_positive(gsd=gsd)
     if min_score is not None and not 0 <= min_score <= 1:
         raise OverlensError(f"--min-score is {min_score}. Give a number from 0 to 1.")
+    if coco_ids is not None and coco is None:
+        raise OverlensError("--coco-ids is for a submission. Give --coco too, or leave it out.")
     inputs = find_rasters(as_list(scenes))
     others = [Path(path) for path in (aoi, coco_ids, hierarchy, coco) if path is not None]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=[*map(Path, inputs), *others])
@@ -71,6 +73,8 @@ def objects(
         Submission(path, name, overwrite=overwrite, ids_from=ids.get(name), classes=search.classes)
         for name, path in challenges.items()
     ]
+    if challenges and len(mosaics) > 1 and mosaics[0].placed:
+        notes.append("For the submission each file is searched by itself, so an object on two comes out twice.")
     threshold = max(card.thresholds.score if min_score is None else min_score, LEAST_SCORE)
     counts: Counter[int] = Counter()
     submitted: dict[SceneRun, Detections] = {}

@@ -14,18 +14,18 @@ from overlens.arrays import Pixels
 from overlens.engine.workers import core_count
 from overlens.errors import ModelError, require_positive
 from overlens.files import PathLike, as_list, publishing, require_apart, require_model_name
-from overlens.imagery.grid import Window, plan_grid
+from overlens.imagery.grid import Window
 from overlens.imagery.reader import Reader, cells_touching
-from overlens.models.card import Card, ClassifierCard, LandCoverCard, RescalingCard, TiledCard
+from overlens.models.card import Card, ClassifierCard, TiledCard
 from overlens.models.costs import costs
+from overlens.models.grids import grid_for
 from overlens.models.int8 import replace_card, write_int8
 from overlens.models.runtime import find_model, load, normalise
 from overlens.progress import Progress, silent
-from overlens.tasks.landcover.scenes import plan_cover_grid
 from overlens.training.cutouts.prepare import prepare
 from overlens.training.cutouts.samples import middle
 
-_MOST_LOSS = 0.01
+_MOST_LOSS, _LEAST_FIGURE = 0.01, 0.1
 _WINDOWS, _WINDOW_PX, _CUTOUTS = 32, 256, 128
 
 
@@ -49,7 +49,7 @@ def quantise(
 ) -> dict[str, Any]:
     """Write an int8 copy of a model of any task, if on `data` it loses under one point of its chief figure.
 
-    `kept` says whether it did. `data` also sets the ranges of the network's values, so it should be no test set.
+    `kept` says whether it did. `data` also sets the ranges of the network's values, and its test split is left out.
     """
     require_positive(workers=workers)
     require_model_name(Path(output))
@@ -59,10 +59,17 @@ def quantise(
     source, figure = find_model(name, "buildings"), HEADLINES[card.task][0]
     require_apart([Path(output)], [source])
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
-    evaluator = Evaluator(card.task, labelled, progress, workers=workers)
+    evaluator = Evaluator(
+        card.task, labelled, progress, workers=workers, purpose="train"
+    )  # a test split must not choose a model
     try:
         with publishing(Path(output), overwrite=overwrite) as draft:
             results = {"float": {figure: evaluator(name)[0][figure], **costs(name, card.task)}}
+            if results["float"][figure] < _LEAST_FIGURE:
+                raise ModelError(
+                    f"{name} has {results['float'][figure]:.2f} for {figure} on this data, too little to tell "
+                    "what int8 would cost. Give data that it works on."
+                )
             scenes = [scene for dataset in evaluator.datasets for scene in dataset.scenes]
             samples = _samples(scenes, card, draft.with_name("cutouts"), workers or core_count())
             write_int8(source, draft, (normalise(pixels, card.mean, card.std)[None] for pixels in samples))
@@ -92,8 +99,7 @@ def _samples(scenes: Sequence[Any], card: Card, scratch: Path, workers: int) -> 
     assert isinstance(card, TiledCard)
     side = card.window or _WINDOW_PX
     for mosaic in (scene.mosaic for scene in scenes):
-        scale = card.scale_for(mosaic.gsd) if isinstance(card, RescalingCard) else card.scale
-        grid = plan_cover_grid(mosaic, card) if isinstance(card, LandCoverCard) else plan_grid(mosaic, scale)
+        grid = grid_for(mosaic, card)
         corners = rng.permutation([cell[:2] for cell in cells_touching(mosaic, grid, side)]).tolist()
         with Reader(mosaic.with_bands(card.bands[3:]), grid) as reader:
             images = (reader.read(Window(x, y, x + side, y + side)) for x, y in corners)

@@ -176,7 +176,7 @@ def wrap(
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
     classes: Annotated[str | None, Option(metavar="A,B,C", help="Its classes in order, if it lacks them.")] = None,
     gsd: Annotated[float | None, Option(metavar="METRES", help="The pixel size that it was trained at.")] = None,
-    layout: Annotated[str | None, Option(metavar="NAME", help="yolov5, yolov8, yolov8-obb or yolo-nms.")] = None,
+    layout: Annotated[str | None, Option(metavar="NAME", help="Such as yolov8, if the file is ambiguous.")] = None,
     licence: Annotated[str | None, Option(metavar="TEXT", help="The model's licence.")] = None,
     min_score: Annotated[float, Option(metavar="S", help="The threshold to store.")] = 0.25,
     overwrite: Overwrite = False,

@@ -93,6 +93,10 @@ class Card(Strict):
     def scale(self) -> Scale:
         return Scale(**self.gsd.model_dump())
 
+    def scale_for(self, gsd: float | None) -> Scale:
+        """Return the scale for imagery of this pixel size."""
+        return self.scale
+
 
 class TiledCard(Card):
     """A model that is run over a scene block by block."""
@@ -114,7 +118,7 @@ class RescalingCard(TiledCard):
     measured: bool  # if not, `gsd` counts the training images' pixels
 
     def scale_for(self, gsd: float | None) -> Scale:
-        """Return the scale for imagery of this pixel size. A model that knows no metres takes it as it comes."""
+        """A model that knows no metres takes imagery as it comes."""
         factor = 1 if self.measured or gsd is None else gsd / self.gsd.assumed
         return Scale(*(size * factor for size in self.scale))
 
@@ -129,7 +133,7 @@ class DenseCard(TiledCard):
 class DetectorCard(RescalingCard):
     task: Literal["objects"]
     bands: Rgb
-    output: Literal["boxes", "yolov5", "yolov8", "yolov8-obb", "yolo-nms"]  # how the network lays its boxes out
+    output: Literal["boxes", "yolov5", "yolov8", "yolov8-obb", "yolo-nms", "yolo-nms-obb"]  # its layout
     oriented: bool
     largest: int = Field(ge=8)  # the longest object, in pixels, that is not left to a coarser pass
     passes: int = Field(ge=1, le=6)

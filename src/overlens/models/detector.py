@@ -6,6 +6,7 @@ import numpy as np
 
 from overlens.arrays import Floats, Pixels
 from overlens.boxes import Detections, from_bounds
+from overlens.errors import ModelError
 from overlens.models.card import DetectorCard
 from overlens.models.runtime import Runnable, normalise
 
@@ -20,7 +21,10 @@ class Detector(Runnable[DetectorCard]):
     def __call__(self, pixels: Pixels, min_score: float) -> Detections:
         """Find boxes in (rows, cols, 3) RGB, whose sides are multiples of the stride. They may overlap."""
         rows = _LAYOUTS[self.card.output](self.run(pixels), min_score)
-        return Detections.from_rows(rows[(rows[:, 5] >= min_score) & (rows[:, 2:4] > 0).all(axis=1)])
+        found = Detections.from_rows(rows[(rows[:, 5] >= min_score) & (rows[:, 2:4] > 0).all(axis=1)])
+        if ((found.classes < 0) | (found.classes >= len(self.card.classes))).any():
+            raise ModelError(f"{self.name} finds more classes than its card names. Wrap it again with all of them.")
+        return found
 
     def run(self, pixels: Pixels) -> Floats:
         """Run the bare network."""
@@ -41,5 +45,6 @@ _LAYOUTS: dict[str, Callable[[Floats, float], Floats]] = {
     "yolov5": lambda out, least: _best_classes(out[0].T[:4], 0 * out[0, :, 0], out[0].T[5:] * out[0, :, 4], least),
     "yolov8": lambda out, least: _best_classes(out[0, :4], 0 * out[0, 0], out[0, 4:], least),
     "yolov8-obb": lambda out, least: _best_classes(out[0, :4], out[0, -1], out[0, 4:-1], least),
+    "yolo-nms-obb": lambda out, _: out[0][:, [0, 1, 2, 3, 6, 4, 5]],
     "yolo-nms": lambda out, _: np.hstack([from_bounds(out[0, :, :4]), out[0, :, 4:]]),
 }

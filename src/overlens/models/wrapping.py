@@ -15,7 +15,7 @@ from overlens.models.runtime import open_session
 
 _USUAL_WINDOW, _MOST_NAMES_CHARS = 640, 200_000
 # For each layout: the axis of its output that holds one box's values, and how many of those are not class scores.
-_LAYOUTS = {"yolov8": (1, 4), "yolov8-obb": (1, 5), "yolov5": (2, 5)}
+_LAYOUTS = {"yolov8": (1, 4), "yolov8-obb": (1, 5), "yolov5": (2, 5), "yolo-nms": (2, 6), "yolo-nms-obb": (2, 7)}
 
 
 def wrap_yolo(
@@ -35,7 +35,7 @@ def wrap_yolo(
     metadata = dict(session.get_modelmeta().custom_metadata_map)
     names = list(classes or _stored_names(metadata.get("names", ""), source))
     window, shape = _probe(session, metadata, source)
-    layout = _layout(source, shape, len(names), layout, metadata.get("task"))
+    layout = _layout(source, shape, len(names), layout, metadata)
     halo = max(16, round(window / 160) * 16)
     size = gsd or 1.0
     try:
@@ -53,7 +53,7 @@ def wrap_yolo(
                 "halo": halo,
                 "window": window,
                 "output": layout,
-                "oriented": layout == "yolov8-obb",
+                "oriented": layout.endswith("obb"),
                 "largest": 2 * halo,
                 "passes": 1,
                 "thresholds": {"score": min_score, "overlap": 0.5},
@@ -96,19 +96,21 @@ def _probe(session: Any, metadata: dict[str, str], source: Path) -> tuple[int, t
         raise ModelError(f"{source} does not run on an image of {side} px: {error} Export it again.") from error
 
 
-def _layout(source: Path, shape: tuple[int, ...], classes: int, asked: str | None, task: str | None) -> str:
-    if task not in (None, "detect", "obb"):
+def _layout(source: Path, shape: tuple[int, ...], classes: int, asked: str | None, metadata: dict[str, str]) -> str:
+    if (task := metadata.get("task")) not in (None, "detect", "obb"):
         raise ModelError(f"{source} is a YOLO model for {task}. Give one for detection.")
-    fitting = [name for name, (axis, more) in _LAYOUTS.items() if len(shape) == 3 and shape[axis] == classes + more]
-    # A model that suppresses its own boxes gives a few hundred, and one that does not, thousands.
-    if len(shape) == 3 and shape[2] == 6 and (asked or shape[1] <= 1000):
-        fitting = [*(fitting if asked or shape[1] != 300 else ()), "yolo-nms"]
-    if task == "detect" or not (task or asked):  # one class more would fit as well as an angle does
-        fitting = [name for name in fitting if name != "yolov8-obb"]
+    widths = {name: (axis, more + (0 if "nms" in name else classes)) for name, (axis, more) in _LAYOUTS.items()}
+    fitting = [name for name, (axis, width) in widths.items() if len(shape) == 3 and shape[axis] == width]
+    if not asked:
+        # Only the metadata tells an angle from one class more. Without it, a model that suppresses its own boxes is
+        # known by giving a few hundred.
+        stated = "'nms': True" in metadata.get("args", "") or metadata.get("end2end") == "True"
+        suppressed = stated or (len(shape) == 3 and shape[1] <= 1000 and shape[2] <= 7)
+        fitting = [name for name in fitting if ("obb" in name, "nms" in name) == (task == "obb", suppressed)]
     if asked in fitting or (len(fitting) == 1 and not asked):
         return asked or fitting[0]
     raise ModelError(
         f"{source} gives an output of shape {list(shape)}, which for {classes} class(es) fits "
         f"{' and '.join(fitting) or 'no usual layout'}. Check --classes, or name its --layout: "
-        f"{', '.join(_LAYOUTS)} or yolo-nms."
+        f"{', '.join(_LAYOUTS)}."
     )

@@ -21,7 +21,7 @@ _SCORES = np.arange(10, 91, 5) / 100
 
 class Truths(NamedTuple):
     boxes: Floats
-    classes: Ids
+    classes: Ids  # -1 for an ignored object that may be of any class
     ignored: Mask  # a detection of one counts neither way
 
 
@@ -56,7 +56,7 @@ class Outcome:
         """Return the truth that each detection takes, or -1."""
         i, j, iou = self.pairs
         allowed = (iou >= min_iou) & (
-            any_class | (self.found.classes[i] == self.true.classes[j]) | self.true.ignored[j]
+            any_class | (self.found.classes[i] == self.true.classes[j]) | (self.true.classes[j] < 0)
         )
         return match_in_order(len(self.found.scores), i[allowed], j[allowed], self.true.ignored)
 
@@ -91,7 +91,9 @@ class Outcome:
     def renamed(self, numbers: Ids) -> "Outcome":
         """Return the outcome with each class given another number, so that some become one."""
         found, true = self.found._replace(classes=numbers[self.found.classes]), self.true
-        return Outcome(found, self.found_scenes, true._replace(classes=numbers[true.classes]), self.true_scenes)
+        return Outcome(
+            found, self.found_scenes, true._replace(classes=np.append(numbers, -1)[true.classes]), self.true_scenes
+        )
 
     def confusion(self, classes: int, min_score: float) -> Ids:
         """Return true classes down and called ones across. The last row is false boxes, and the last column misses."""

@@ -73,12 +73,14 @@ def curves_chart(curves: Mapping[str, Floats], across: str, up: str) -> str:
         )
     for i, (name, curve) in enumerate(curves.items()):
         shown = curve[:: -1 - len(curve) // _MOST_POINTS]
-        points = " ".join(f"{left + x * side:.1f},{top + (1 - y / highest) * side:.1f}" for x, y in shown)
+        points = [f"{left + x * side:.1f},{top + (1 - y / highest) * side:.1f}" for x, y in shown]
+        line = " ".join(points + points[-1:])  # so that a lone point shows too
         dashes, colour = _STYLES[i % len(_STYLES)]
         style = f'fill="none" stroke-width="2" stroke="{colour}" stroke-dasharray="{dashes}"'
         x, y = left + side + 20, top + 8 + 18 * i
         parts.append(
-            f'<polyline points="{points}" {style}/><path d="M{x} {y}h24" {style}/>'
+            f'<polyline points="{line}" stroke-linecap="round" {style}/>'
+            f'<path d="M{x} {y}h24" {style}/>'
             f'<text x="{x + 30}" y="{y + 4}">{escape(name)}</text>'
         )
     size = left + side + 340, top + max(side + 45, 18 * len(curves))

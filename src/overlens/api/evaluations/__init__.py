@@ -8,6 +8,7 @@ from typing import Any
 from overlens.api.labelled import Labelled
 from overlens.engine.workers import core_count
 from overlens.files import PathLike
+from overlens.labels.splits import Purpose
 from overlens.models.runtime import Classifier
 from overlens.progress import Progress
 
@@ -33,10 +34,11 @@ class Evaluator:
     hierarchy: PathLike | None = None
     second_look: PathLike | None = None
     localiser: PathLike | None = None  # for damage end to end
+    purpose: Purpose = "evaluate"
 
     @cached_property
     def datasets(self) -> Sequence[Any]:
-        return self.labelled.open(self.task, "evaluate")
+        return self.labelled.open(self.task, self.purpose)
 
     def __call__(self, model: str) -> tuple[dict[str, Any], Callable[[], str]]:
         """Return the summary, and a function that writes the report."""

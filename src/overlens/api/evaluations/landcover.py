@@ -33,7 +33,7 @@ def evaluate_landcover(
         )
     notes = mapping.notes() + [note for dataset in datasets for note in dataset.notes]
     if unknown := [label for label, number in zip(datasets[0].classes, numbers, strict=True) if number < 0]:
-        notes.append(f"Labels of classes that the model lacks are left out: {', '.join(unknown)}.")
+        notes.append(f"Labels of classes that {name} lacks are left out: {', '.join(unknown)}.")
     summary = {
         "model": name,
         "task": "landcover",

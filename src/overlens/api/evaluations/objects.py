@@ -1,7 +1,6 @@
 """Evaluate a detector."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from overlens.scoring.objects import Outcome, summarise
 from overlens.scoring.report import curves_chart, figures_of, page, table
 from overlens.tasks.objects.drawing import worst_errors
 from overlens.tasks.objects.evaluation import compare_with_labels
+from overlens.tasks.objects.labels import all_oriented, named_alike
 from overlens.tasks.objects.results import own_pixels
 from overlens.tasks.objects.search import Search
 
@@ -25,18 +25,16 @@ def evaluate_objects(
     """`options` are those of `Search`."""
     scenes = [scene for dataset in datasets for scene in dataset.scenes]
     search = Search([scene.mosaic for scene in scenes], model, areas=[scene.region for scene in scenes], **options)
-    card, labelled = search.model.card, sorted({name for dataset in datasets for name in dataset.counts})
-    notes = search.notes() + [note for dataset in datasets for note in dataset.notes]
-    unknown = [
-        name for name, number in zip(labelled, class_numbers(labelled, search.classes), strict=True) if number < 0
-    ]
-    if unknown and len(labelled) == len(search.classes) == 1:
-        notes.append(f"The labels' one class, {unknown[0]!r}, is taken for the model's {search.classes[0]!r}.")
-        scenes = [replace(scene, classes=[search.classes[0]] * len(scene.classes)) for scene in scenes]
-    elif unknown:
-        notes.append(f"Labels of classes that the model lacks are left out: {', '.join(unknown)}.")
+    card, notes = search.model.card, search.notes() + [note for dataset in datasets for note in dataset.notes]
+    renamed = named_alike(datasets, search.classes, notes)
+    scenes = [scene for dataset in renamed for scene in dataset.scenes]
+    names = sorted({name for dataset in renamed for name in dataset.counts})
+    if unknown := [
+        name for name, number in zip(names, class_numbers(names, search.classes), strict=True) if number < 0
+    ]:
+        notes.append(f"Labels of classes that {model} lacks are left out: {', '.join(unknown)}.")
 
-    oriented = card.oriented and all(dataset.oriented for dataset in datasets if dataset.counts)
+    oriented = card.oriented and all_oriented(datasets)
     outcome = Outcome.of(compare_with_labels(search, scenes, LEAST_SCORE, oriented, progress))
     if outcome.true.ignored.all():
         raise LabelError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,17 +16,15 @@ from overlens.engine.workers import core_count
 from overlens.errors import require_positive
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.describe import assumptions, missing_bands
-from overlens.imagery.grid import Grid, Window, plan_grid
+from overlens.imagery.grid import Window
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader
-from overlens.models.card import LandCoverCard
+from overlens.models.grids import frame_px, grid_for
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress, silent
 from overlens.tasks.landcover.patches import EDGE_PX, Painter, Patch
 from overlens.tasks.landcover.sheets import Sheet
 
-_FRAME_FROM = 1.5  # times the card's frame: a smaller image is near enough to that scale as it is
-_LARGEST_FRAME_PX = 16_384  # no camera takes a longer side, so such an image is stitched
 _PATCH_SIDE_PX, _LEAST_TILE = 4096, 128
 
 
@@ -39,22 +37,6 @@ class CoverRun(SceneRun):
     def index(self) -> Any:
         outlines = (self.grid.to_pixels(sheet.mosaic.outlines, sheet.mosaic.crs) for sheet in self.sheets)
         return shapely.STRtree([shapely.box(*shapely.total_bounds(each)) for each in outlines])
-
-
-def is_frame(mosaic: Mosaic, card: LandCoverCard) -> bool:
-    """Whether this is a photo of unknown scale, to be reduced as the model's training photos were."""
-    longer = max(mosaic.bounds[2:])
-    return (
-        mosaic.gsd is None and card.frame_px is not None and _FRAME_FROM * card.frame_px < longer <= _LARGEST_FRAME_PX
-    )
-
-
-def plan_cover_grid(mosaic: Mosaic, card: LandCoverCard) -> Grid:
-    """Return the grid on which the model sees a mosaic."""
-    grid = plan_grid(mosaic, card.scale_for(mosaic.gsd))
-    if card.frame_px and is_frame(mosaic, card):
-        return replace(grid.scaled(max(grid.size) / card.frame_px), gsd=grid.gsd)
-    return grid
 
 
 class Mapping:
@@ -75,7 +57,7 @@ class Mapping:
         self.runs = []
         for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
             model.require_height_of(mosaic)
-            grid = plan_cover_grid(mosaic, model.card)
+            grid = grid_for(mosaic, model.card)
             parts = [mosaic] if joined else [Mosaic((source,), mosaic.stated_gsd) for source in mosaic.sources]
             sheets = [Sheet.covering(part) for part in parts]
             # Where the imagery is far finer than the grid, a block of the usual size would fill the memory.
@@ -107,9 +89,9 @@ class Mapping:
 
     def notes(self) -> list[str]:
         card, mosaics = self.model.card, [run.mosaic for run in self.runs]
-        others = [mosaic for mosaic in mosaics if not is_frame(mosaic, card)]
+        others = [mosaic for mosaic in mosaics if not frame_px(mosaic, card)]
         notes = assumptions(others, card.scale if card.measured else None, overlaps=False, thing="thing")
-        if frames := [mosaic for mosaic in mosaics if is_frame(mosaic, card)]:
+        if frames := [mosaic for mosaic in mosaics if frame_px(mosaic, card)]:
             notes.append(
                 f"{frames[0].name} has no scale, so it is taken for one whole photo and seen at {card.frame_px} pixels "
                 "on its longer side, like the model's training photos. Areas are in pixels. "

@@ -20,6 +20,8 @@ def compare_with_labels(
     pairs = []
     for scene, run in zip(scenes, search.runs, strict=True):
         boxes, true = found.get(run) or Detections.joined([]), truths_on(run.grid, scene, search.classes, oriented)
+        # A box on an object of another class is a false one, so such labels must not excuse it.
+        true = Truths(*(values[(true.classes >= 0) | scene.ignored] for values in true))
         if not oriented:
             boxes = boxes._replace(boxes=from_bounds(bounds_of(boxes.boxes)))
         if scene.region is not None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from overlens.labels.boxes.dataset import BoxData
 from overlens.models.card import DetectorCard
 
-_KEPT = 64
+_KEPT, _PARTS = 64, 32
 
 
 def fingerprints(dataset: BoxData) -> tuple[int, ...]:
@@ -25,5 +25,8 @@ def _all_of(dataset: BoxData) -> set[int]:
 
 def _checksum(path: Path) -> int:
     with path.open("rb") as file:
-        file.seek(path.stat().st_size // 2)
-        return zlib.crc32(f"{file.tell()}".encode() + file.read(4096))
+        size, checksum = path.stat().st_size, 0
+        for part in range(_PARTS):
+            file.seek(size * part // _PARTS)
+            checksum = zlib.crc32(file.read(4096), checksum)
+        return checksum

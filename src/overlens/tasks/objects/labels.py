@@ -1,6 +1,7 @@
 """Put a scene's labels on the grid that a detector sees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,25 @@ import shapely
 from overlens.arrays import Floats, Mask, Shapes
 from overlens.boxes import corners_of, from_bounds, from_corners
 from overlens.imagery.grid import Grid
-from overlens.labels.boxes.dataset import BoxScene
+from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.labels.spelling import class_numbers
 from overlens.scoring.objects import Truths
+
+
+def all_oriented(datasets: Sequence[BoxData]) -> bool:
+    return all(dataset.oriented for dataset in datasets if dataset.counts)
+
+
+def named_alike(datasets: Sequence[BoxData], classes: Sequence[str], notes: list[str]) -> list[BoxData]:
+    """If the labels and a model each have one class, take them for the same whatever they are called."""
+    names = list({name for dataset in datasets for name in dataset.counts})
+    if not len(names) == len(classes) == 1 or class_numbers(names, classes)[0] == 0:
+        return list(datasets)
+    notes.append(f"The labels' one class, {names[0]!r}, is taken for the model's {classes[0]!r}.")
+    return [
+        replace(d, classes=tuple(classes), scenes=[replace(s, classes=[*classes] * len(s.classes)) for s in d.scenes])
+        for d in datasets
+    ]
 
 
 def boxes_on(grid: Grid, shapes: Shapes, oriented: bool) -> Floats:
@@ -24,9 +41,9 @@ def boxes_on(grid: Grid, shapes: Shapes, oriented: bool) -> Floats:
 
 
 def truths_on(grid: Grid, scene: BoxScene, classes: Sequence[str], oriented: bool) -> Truths:
-    """Labels of other classes than these are ignored."""
+    """Labels of other classes than these have the class -1, and are ignored."""
     numbers = class_numbers(scene.classes, classes)
-    return Truths(boxes_on(grid, scene.boxes, oriented), numbers.clip(0), scene.ignored | (numbers < 0))
+    return Truths(boxes_on(grid, scene.boxes, oriented), numbers, scene.ignored | (numbers < 0))
 
 
 def shapes_of(boxes: Floats, grid: Grid) -> Shapes:

@@ -13,12 +13,13 @@ from overlens.engine.workers import core_count
 from overlens.errors import require_positive
 from overlens.files import PathLike
 from overlens.imagery.describe import assumptions
-from overlens.imagery.grid import Grid, Window, plan_grid
+from overlens.imagery.grid import Grid, Window
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader
 from overlens.labels.boxes.families import families_of, read_hierarchy
 from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
+from overlens.models.grids import grid_for
 from overlens.progress import Progress
 from overlens.tasks.objects.blocks import detect_block, plan
 from overlens.tasks.objects.labels import centred_in
@@ -29,7 +30,7 @@ SHARED_SIZES = 1.25  # two passes both report objects within this factor of the 
 
 
 def pass_grids(mosaic: Mosaic, card: DetectorCard) -> list[Grid]:
-    grid = plan_grid(mosaic, card.scale_for(mosaic.gsd))
+    grid = grid_for(mosaic, card)
     return [grid.scaled(PASS_FACTOR**level) for level in range(card.passes)]
 
 

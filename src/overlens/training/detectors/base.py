@@ -22,7 +22,6 @@ class BoxNetwork(nn.Module, ABC):
     window: ClassVar[int | None] = None  # the one input size that it is exported for
     orients: ClassVar[bool] = False
     weighs_ground: ClassVar[bool] = False  # if not, unlabelled ground has to be hidden from it
-    learning_rate: ClassVar[float] = 1e-3
 
     def usual_batch(self, largest: int) -> tuple[int, int]:
         """Return the number of crops and their side. In smaller ones, all cells at stride 32 would see the border."""

@@ -10,7 +10,7 @@ import numpy as np
 from overlens.arrays import Floats
 from overlens.boxes import longest_sides
 from overlens.errors import LabelError
-from overlens.imagery.grid import MAX_UPSAMPLING, Scale, plan_grid
+from overlens.imagery.grid import Scale, plan_grid
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.families import families_of
 from overlens.labels.spelling import class_key
@@ -18,7 +18,7 @@ from overlens.models.card import FORMAT, DetectorCard, ObjectsCredit
 from overlens.scoring.objects import Truths
 from overlens.scoring.overlaps import close_pairs
 from overlens.tasks.objects.fingerprints import fingerprints
-from overlens.tasks.objects.labels import truths_on
+from overlens.tasks.objects.labels import all_oriented, truths_on
 from overlens.tasks.objects.search import PASS_FACTOR, SHARED_SIZES
 from overlens.training.config import DetectorConfig
 from overlens.training.provenance import band_statistics, credit, licence
@@ -42,15 +42,15 @@ def draft_card(
 ) -> tuple[DetectorCard, Floats]:
     """Return the card as it stands before training, and the labels' (n, 2) sides in its pixels."""
     classes = _classes(datasets, parent)
-    oriented = orients and any(dataset.oriented for dataset in datasets)
-    known = [scene.mosaic.gsd for dataset in datasets for scene in dataset.scenes if scene.mosaic.gsd]
+    oriented = orients and all_oriented(datasets)
+    known = [scene.mosaic.gsd for dataset in datasets for scene in dataset.scenes if scene.classes and scene.mosaic.gsd]
     native = statistics.median_low(known) if known else 1.0
     labels = _in_metres(datasets, classes, oriented, native)
     sides, numbers = np.concatenate([t.boxes[:, 2:4] for t in labels]), np.concatenate([t.classes for t in labels])
     # Each class counts the same, so that many cars do not leave a few ships out.
     weights = 1 / np.bincount(numbers)[numbers].clip(10)
     small = np.quantile(np.sqrt(sides.prod(axis=1)), _SMALL_SHARE, weights=weights, method="inverted_cdf")
-    gsd = config.training.gsd or _pixel_size(float(small), native, max(known, default=native))
+    gsd = config.training.gsd or _pixel_size(float(small), native)
     longest = np.quantile(longest_sides(np.hstack([sides, sides])), 0.99, weights=weights, method="inverted_cdf") / gsd
     largest = int(np.clip(longest, *_LARGEST_PX))
     data = [
@@ -97,10 +97,10 @@ def _in_metres(datasets: Sequence[BoxData], classes: Sequence[str], oriented: bo
     return labels
 
 
-def _pixel_size(small: float, native: float, coarsest: float) -> float:
+def _pixel_size(small: float, native: float) -> float:
     least, most = _TOLERATED_PX
     gsd = native if least <= small / native <= most else small / (least if small / native < least else _SMALL_PX)
-    return float(f"{max(gsd, native / 2, coarsest / MAX_UPSAMPLING):.4g}")
+    return float(f"{max(gsd, native / 2):.4g}")
 
 
 def _overlap(labels: Sequence[Truths]) -> float:

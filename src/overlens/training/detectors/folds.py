@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import shapely
+import timm
 
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.models.detector import Detector
@@ -33,9 +34,13 @@ def train_folds(
 
     The models have the design of `like`, and with `inherit` start from its weights.
     """
-    config = DetectorConfig.model_validate({"network": like.card.network})
+    encoder = like.card.network.get("encoder")
+    pretrained = encoder is None or timm.is_model_pretrained(encoder)
+    config = DetectorConfig.model_validate({"network": like.card.network | {"pretrained": pretrained}})
     places = sorted({scene.place for dataset in datasets for scene in dataset.scenes}, key=shuffled)
-    fold_of = {place: number % FOLDS for number, place in enumerate(places)} if len(places) >= 2 * FOLDS else {}
+    labelled = {scene.place for dataset in datasets for scene in dataset.scenes if scene.classes}
+    places.sort(key=lambda place: place in labelled)  # so that each fold gets its share of those
+    fold_of = {place: number % FOLDS for number, place in enumerate(places)} if len(labelled) >= 2 * FOLDS else {}
     for fold in range(FOLDS):
         parts = {scene: _split(scene, fold, fold_of) for dataset in datasets for scene in dataset.scenes}
         seen = [replace(d, scenes=[part for scene in d.scenes if (part := parts[scene][0])]) for d in datasets]

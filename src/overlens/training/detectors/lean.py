@@ -18,7 +18,6 @@ _PRESUMED_WEIGHT, _SUSPECT_HEAT = 0.15, 0.33
 
 class LeanDetector(BoxNetwork):
     orients = weighs_ground = True
-    learning_rate = 2e-3
 
     def __init__(
         self, encoder: str, classes: int, *, pretrained: bool, oriented: bool, width: int = 32, stride: int = 16

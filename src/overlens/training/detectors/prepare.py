@@ -1,5 +1,6 @@
 """Put labelled objects onto chips, at the scale of each pass."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import shapely
 
 from overlens.arrays import Floats, Mask, Shapes
 from overlens.boxes import bounds_of, corners_of, longest_sides
-from overlens.imagery.grid import Grid, Window
+from overlens.imagery.grid import Grid, Window, too_coarse
 from overlens.imagery.reader import Reader, cells_touching
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.models.card import DetectorCard
@@ -22,6 +23,8 @@ from overlens.training.crops import LABELLED, PRESUMED_EMPTY, UNLABELLED
 from overlens.training.detectors.crops import ChipObjects
 from overlens.training.run import Run
 from overlens.training.split import Example
+
+log = logging.getLogger(__name__)
 
 _TURNS = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _DIRECTIONS = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
@@ -95,6 +98,11 @@ def prepare(datasets: Sequence[BoxData], card: DetectorCard, run: Run, *, presum
     def sheets() -> Iterator[_Sheet]:
         for number, dataset in enumerate(datasets):
             for scene in dataset.scenes:
+                if (gsd := scene.mosaic.gsd) and too_coarse(gsd, card.scale_for(gsd)):
+                    log.warning(
+                        "%s is left out: its %.3g m pixels are too coarse for the rest.", scene.mosaic.name, gsd
+                    )
+                    continue
                 for level, grid in enumerate(pass_grids(scene.mosaic, card)):
                     truths = truths_on(grid, scene, card.classes, card.oriented)
                     points = corners_of(truths.boxes) if card.oriented else _around(scene, dataset, grid, truths.boxes)

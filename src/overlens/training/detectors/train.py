@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _ON_OBJECTS = 0.75  # the share of crops that are placed on an object
 _PARTIAL_SCORE = 0.45  # false alarms are not corrected where labels are partial, nor can they be counted there
-_FINE_TUNING_SHARE = 0.5  # of the learning rate
+_LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 1e-3
 
 
 def train_detector(
@@ -66,7 +66,7 @@ def train_detector(
         draw=lambda spent, rng: cropper.draw(*(early if spent < validation.all_labels_from else late), rng),
         objective=lambda forward, batch, spent: forward(*batch),
         validation=validation,
-        learning_rate=settings.learning_rate or network.learning_rate * (_FINE_TUNING_SHARE if parent else 1),
+        learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,
     )
@@ -94,11 +94,12 @@ def _start(
     if design["detector"] not in DETECTORS:
         raise ModelError(f"There is no detector named {design['detector']!r}. Choose from: {', '.join(DETECTORS)}.")
     orients = DETECTORS[design["detector"]].orients
-    if not orients and any(dataset.oriented for dataset in datasets):
-        log.warning("The labels are oriented, but %s gives upright boxes.", design["detector"])
     card, sides = draft_card(
         datasets, config, design, orients=orients, hierarchy=hierarchy, parent=parent.card if parent else None
     )
+    if not card.oriented and any(dataset.oriented for dataset in datasets):
+        cause = "other labels are upright" if orients else f"{design['detector']} gives no angles"
+        log.warning("There are oriented labels, but the boxes will be upright, because %s.", cause)
     if design["detector"] == "yolov3" and "anchors" not in design["options"]:
         sides = sides.clip(2, card.largest)
         design["options"]["anchors"] = cluster_anchors(np.vstack([sides, sides[:, ::-1]]))  # crops are turned

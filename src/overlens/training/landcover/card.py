@@ -1,5 +1,6 @@
 """Fill in a land-cover model's card."""
 
+import logging
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 from overlens.errors import LabelError
 from overlens.imagery.mosaic import shared_roles
 from overlens.labels.cover.dataset import UNLABELLED, CoverData
+from overlens.labels.spelling import class_numbers
 from overlens.models.card import FORMAT, Credit, LandCoverCard
 from overlens.training.config import CoverConfig
 from overlens.training.provenance import band_statistics, credit, licence
+
+log = logging.getLogger(__name__)
 
 _AS_IT_COMES = 1.15  # imagery within this factor of the pixel size is not resampled
 
@@ -24,7 +28,14 @@ def draft_card(
     known = [mosaic.gsd for mosaic in mosaics if mosaic.gsd]
     # Unscaled images are taken for the kind that the parent knows, as they would be in prediction.
     typical = statistics.median_low(known) if known else parent.gsd.assumed if parent else 1.0
-    finest, coarsest = config.training.gsd_range or (typical / _AS_IT_COMES, typical * _AS_IT_COMES)
+    measured = bool(known) or bool(parent and parent.measured)
+    finest, coarsest = typical / _AS_IT_COMES, typical * _AS_IT_COMES
+    if parent and parent.measured == measured and parent.gsd.finest <= typical <= parent.gsd.coarsest:
+        finest, coarsest, _ = parent.scale
+    finest, coarsest = config.training.gsd_range or (finest, coarsest)
+    inputs = band_statistics(shared_roles(mosaics), design["encoder"], parent)
+    if parent:
+        _warn_of_losses(parent, first.classes, inputs["bands"])
     lean, shallow = design["decoder"] == "lean", design["options"].get("stride", 32) < 32
     data = [Credit(**credit(dataset, config.card)) for dataset in datasets]
     return LandCoverCard.model_validate(
@@ -32,11 +43,10 @@ def draft_card(
             "format": FORMAT,
             "task": "landcover",
             "classes": first.classes,
-            "ids": first.ids if first.ids and max(first.ids) < UNLABELLED else range(len(first.classes)),
-            "colours": first.colours,
-            **band_statistics(shared_roles(mosaics), design["encoder"], parent),
+            **_legend(first, parent),
+            **inputs,
             "gsd": {"finest": finest, "coarsest": coarsest, "assumed": typical},
-            "measured": bool(known),
+            "measured": measured,
             "stride": 32,
             "halo": 160 if lean and not shallow else 96,
             "window": None,
@@ -48,3 +58,23 @@ def draft_card(
             "scores": {},
         }
     )
+
+
+def _legend(data: CoverData, parent: LandCoverCard | None) -> dict[str, Any]:
+    """Take the labels' own ids and colours. If they have no ids, a class keeps those that the parent gave it."""
+    if data.ids and max(data.ids) < UNLABELLED:
+        return {"ids": data.ids, "colours": data.colours}
+    inherited = list(zip(parent.ids, parent.colours, strict=True)) if parent else []
+    known = class_numbers(data.classes, parent.classes if parent else ())
+    taken = {inherited[i][0] for i in known if i >= 0}
+    free = (number for number in range(UNLABELLED) if number not in taken)
+    entries = [inherited[i] if i >= 0 else (next(free), own) for i, own in zip(known, data.colours, strict=True)]
+    return dict(zip(("ids", "colours"), zip(*entries, strict=True), strict=True))
+
+
+def _warn_of_losses(parent: LandCoverCard, classes: Sequence[str], bands: Sequence[str]) -> None:
+    lost = [name for name, i in zip(parent.classes, class_numbers(parent.classes, classes), strict=True) if i < 0]
+    if lost:
+        log.warning("The new model will not know %s. To keep a class, label some of it.", ", ".join(lost))
+    if unused := [band for band in parent.bands if band not in bands]:
+        log.warning("The new model will not take %s, which this data lacks.", ", ".join(unused))

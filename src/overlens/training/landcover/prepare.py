@@ -12,7 +12,7 @@ from overlens.imagery.grid import Window
 from overlens.imagery.reader import Reader
 from overlens.labels.cover.dataset import UNLABELLED, CoverData, CoverScene
 from overlens.models.card import LandCoverCard
-from overlens.tasks.landcover.scenes import plan_cover_grid
+from overlens.models.grids import grid_for
 from overlens.training.chips import Sheet, cut_chips, store_chip
 from overlens.training.run import Run
 from overlens.training.split import Example
@@ -49,7 +49,7 @@ def prepare(datasets: Sequence[CoverData], card: LandCoverCard, run: Run) -> lis
     sheets = []
     for number, dataset in enumerate(datasets):
         for scene in dataset.scenes:
-            grid = plan_cover_grid(scene.mosaic, card)
+            grid = grid_for(scene.mosaic, card)
             region = grid.to_pixels(scene.region, grid.crs)
             sheets.append(_Sheet(number, scene.mosaic.with_bands(card.bands[3:]), grid, scene.place, region, scene))
     # A network that takes one size alone is scored on chips of that size; the others take any.

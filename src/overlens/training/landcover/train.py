@@ -76,7 +76,7 @@ def train_landcover(
         logits = forward(batch.images)
         points, labels = (torch.as_tensor(array, device=logits.device) for array in batch[1:])
         loss = point_loss(logits, points, labels, phases.lovasz_at(spent))
-        validation.losses.append(loss.item())
+        validation.record(loss.item(), spent)
         return loss
 
     outcome = run.fit(
@@ -89,7 +89,7 @@ def train_landcover(
         must_beat_start=parent is not None and parent.card.classes == card.classes,
         rate=phases.one_cycle if settings.schedule == "one-cycle" else linear_decay,
     )
-    scores = {"validation": validation.scores, "history": validation.history} if validation.scores else {}
+    scores = {"history": validation.history} | ({"validation": validation.scores} if validation.scores else {})
     card = card.model_copy(update={"scores": scores})
     return outcome | {
         "validation": validation.scores,
