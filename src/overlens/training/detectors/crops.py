@@ -15,6 +15,7 @@ from overlens.training.detectors.base import GROUND_STRIDE
 from overlens.training.pool import Pool
 
 _LEAST_VISIBLE, _LEAST_PX = 0.5, 3
+_PRESUMED_BESIDE_LABELS = 0.1  # the share of crops with a label in which the other ground counts
 
 
 class ChipObjects(NamedTuple):
@@ -75,7 +76,9 @@ class BoxCropper:
             pixels = cv2.transform(pixels, np.full((3, 3), 1 / 3))
         shown = (ground > 0).view(np.uint8)
         if objects.partial:
-            ground[ground == LABELLED] = PRESUMED_EMPTY
+            # Objects keep company, and the ground beside a label is drawn far more often than the rest.
+            doubted = wanted.any() and rng.random() > _PRESUMED_BESIDE_LABELS
+            ground[ground >= LABELLED] = UNLABELLED if doubted else PRESUMED_EMPTY
             _fill(ground, np.add(boxes[wanted], (0, 0, 4, 4, 0)), LABELLED)
         # Only the middle of a large object is spared: its parts must not be taken for smaller ones.
         spared = boxes[doubtful]

@@ -13,7 +13,7 @@ _USUAL_SIDE_PX = 24
 _LEAST_HEAT = 0.01
 _SPREAD, _LEAST_SPREAD_PX = 1 / 6, 2.0  # of the bump of heat on each centre; the first is a share of the box's sides
 _HEAT_WEIGHT, _CLASS_WEIGHT = 0.7, 0.7  # against the box's 1
-_PRESUMED_WEIGHT, _SUSPECT_HEAT = 0.15, 0.33
+_PRESUMED_WEIGHT, _SUSPECT_HEAT = 0.25, 0.33
 
 
 class LeanDetector(BoxNetwork):

@@ -29,7 +29,7 @@ from overlens.training.split import hold_out
 log = logging.getLogger(__name__)
 
 _ON_OBJECTS = 0.75  # the share of crops that are placed on an object
-_PARTIAL_SCORE = 0.45  # false alarms are not corrected where labels are partial, nor can they be counted there
+_PARTIAL_SCORE = 0.42  # false alarms are not corrected where labels are partial, nor can they be counted there
 _LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 1e-3
 
 
