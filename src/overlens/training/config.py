@@ -102,6 +102,8 @@ class DetectorTrainingConfig(Strict):
     flips: bool = True
     colour: float = Field(default=0.3, ge=0, le=3)
     grey: float = Field(default=0, ge=0, le=1)
+    on_objects: float = Field(default=0.75, gt=0, le=1)  # the share of crops that are placed on one
+    min_score: float | None = Field(default=None, ge=0, le=1)  # the threshold to store, in place of a tuned one
     box_jitter: float = Field(default=0, ge=0, le=0.5)
     balance: float = Field(default=1, ge=0, le=1)
 

@@ -32,7 +32,8 @@ class Pool:
             / np.bincount(every, weights).clip(1e-9)
         )
         self._object_ends = np.cumsum(weights * by_class[every])
-        self._ground_ends = np.cumsum([chip.labelled_px for chip in chips])
+        areas = np.array([chip.labelled_px for chip in chips])
+        self._ground_ends = np.cumsum(areas * np.bincount(datasets, areas)[list(datasets)] ** -_DATA_SET_POWER)
 
     def draw(self, rng: np.random.Generator) -> tuple[int, Floats]:
         """Return a chip's position and a point on it: an object with the chance `on_objects`, and else anywhere."""

@@ -28,7 +28,6 @@ from overlens.training.split import hold_out
 
 log = logging.getLogger(__name__)
 
-_ON_OBJECTS = 0.75  # the share of crops that are placed on an object
 _PARTIAL_SCORE = 0.42  # false alarms are not corrected where labels are partial, nor can they be counted there
 _LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 1e-3
 
@@ -60,7 +59,7 @@ def train_detector(
     if _classes_in(training) != _classes_in(examples):
         validation.finish_on_all_labels()
     settings, cropper = config.training, _cropper(card, config.training, network)
-    early, late = (_pool(part, settings.balance) for part in (training, examples))
+    early, late = (_pool(part, settings) for part in (training, examples))
     outcome = run.fit(
         network,
         draw=lambda spent, rng: cropper.draw(*(early if spent < validation.all_labels_from else late), rng),
@@ -71,8 +70,9 @@ def train_detector(
         must_beat_start=parent is not None and parent.card.classes == card.classes,
     )
     thresholds = validation.thresholds()
-    if all(example.objects.partial for example in examples):
-        thresholds = thresholds.model_copy(update={"score": _PARTIAL_SCORE})
+    partly = _PARTIAL_SCORE if all(example.objects.partial for example in examples) else None
+    if score := settings.min_score or partly:
+        thresholds = thresholds.model_copy(update={"score": score})
     scores = validation.summary(thresholds.score)
     card = card.model_copy(update={"thresholds": thresholds, "scores": {"validation": scores} if scores else {}})
     sample = max(examples, key=lambda example: len(example.chip.objects)).chip.load().pixels
@@ -123,10 +123,10 @@ def _cropper(card: DetectorCard, settings: DetectorTrainingConfig, network: BoxN
     )
 
 
-def _pool(examples: Sequence[Boxed], balance: float) -> tuple[list[tuple[Chip, ChipObjects]], Pool]:
+def _pool(examples: Sequence[Boxed], settings: DetectorTrainingConfig) -> tuple[list[tuple[Chip, ChipObjects]], Pool]:
     classes = [example.objects.classes[example.objects.own] for example in examples]
     return [(e.chip, e.objects) for e in examples], Pool(
-        [e.chip for e in examples], [e.dataset for e in examples], classes, balance, _ON_OBJECTS
+        [e.chip for e in examples], [e.dataset for e in examples], classes, settings.balance, settings.on_objects
     )
 
 
