@@ -99,6 +99,8 @@ class Mosaic:
 
     def with_bands(self, roles: Sequence[str]) -> "Mosaic":
         """Return the mosaic with these bands read after its colours. Those that it lacks read as zero."""
+        if tuple(roles) == self.roles:
+            return self
         return replace(self, sources=tuple(source.with_bands(roles) for source in self.sources), roles=tuple(roles))
 
     def with_dsm(self, dsm: Dsm) -> "Mosaic":

@@ -82,7 +82,7 @@ class FasterRcnn(_Published):
             rpn_post_nms_top_n_train=300,
             rpn_pre_nms_top_n_test=_MOST_BOXES,
             rpn_post_nms_top_n_test=proposals,
-            rpn_score_thresh=_LEAST_SCORE,
+            rpn_score_thresh=0,  # the exported graph fails where there is no proposal at all
             box_roi_pool=MultiScaleRoIAlign([str(s) for s in _STRIDES], 7, 2, canonical_scale=48, canonical_level=4),
             box_head=TwoMLPHead(width * 7**2, 4 * width),
             box_predictor=FastRCNNPredictor(4 * width, classes + 1),
