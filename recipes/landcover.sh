@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Rebuild the land-cover starter, best on a GPU: recipes/landcover.sh SEMANTIC_DRONE_FOLDER OUT.onnx [train options]
+# Rebuild the land-cover starter: recipes/landcover.sh SEMANTIC_DRONE_FOLDER OUT.onnx
 set -euo pipefail
 here=$(dirname "$0") work=$(mktemp -d)/drone
 python "$here/drone_splits.py" "$1" "$work"
-# The photos carry no scale. Whole cars, taken for 4.4 m long, give a median of 0.034 m a pixel in 27 of them.
-python -m overlens train landcover "$work/train" --gsd 0.034 --config "$here/landcover.toml" -o "${@:2}"
+# The photos carry no scale. This is the median that their cars give.
+overlens train landcover "$work/train" --gsd 0.034 --config "$here/landcover.toml" --steps 18000 --workers 1 -o "$2"

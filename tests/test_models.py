@@ -31,3 +31,10 @@ def test_the_starter_is_small_and_names_its_data_and_terms():
     assert all(data["licence"] != "not stated" for data in card["training_data"])
     assert (card["gsd"]["finest"], card["gsd"]["coarsest"]) == (0.3, 0.6)
     assert sum(path.stat().st_size for path in STARTERS.iterdir()) < 30e6
+
+
+@pytest.mark.parametrize(("name", "terms"), [("objects", "CC BY 4.0"), ("landcover", "Non-commercial")])
+def test_the_other_starters_name_their_data_and_terms(name, terms):
+    card = overlens.inspect(name)
+    assert (card["task"], card["measured"], terms in card["licence"]) == (name, True, True)
+    assert all(data["licence"] != "not stated" for data in card["training_data"])

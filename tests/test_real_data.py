@@ -38,3 +38,7 @@ def test_tiles_with_sidecars_are_one_mosaic(shared, tmp_path):
 def test_xbd_is_recognised(shared):
     (data,) = overlens.inspect(shared / "xbd" / "train")["data"]
     assert (data["layout"], data["images"]) == ("xBD", 242)
+
+
+def test_the_turbine_starter_finds_real_turbines(shared):
+    assert overlens.evaluate("objects", shared / "turbines" / "dryland" / "dev")["ap25"] > 0.9
