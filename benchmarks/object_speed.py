@@ -8,11 +8,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pyogrio
 import rasterio
 import shapely
-import torch
 from affine import Affine
 from measure import OVERLENS, peer, timed
 from scale import repeated
@@ -30,36 +28,12 @@ from overlens.scoring.objects import Outcome, Truths
 from overlens.tasks.objects.labels import truths_on
 from overlens.tasks.objects.search import Search
 from overlens.tasks.objects.suppression import suppress
-from overlens.training.detectors.networks import build_detector, inherit
 
 CRS, TRANSFORM, LEAST_SCORE = "EPSG:32633", Affine(0.25, 0, 500_000, 0, -0.25, 5_000_000), 0.1
 SECOND_CALL = """
 import overlens, sys
 print([overlens.objects(*sys.argv[1:3], model=sys.argv[3], overwrite=True)["seconds"] for _ in range(2)][1])
 """
-
-
-class AsYoloV5(torch.nn.Module):
-    def __init__(self, parent):
-        super().__init__()
-        self.card = parent.card
-        self.network = build_detector(self.card.network, len(self.card.classes), oriented=False, pretrained=False)
-        inherit(self.network, self.card.classes, parent)
-
-    def forward(self, image):
-        mean, std = (torch.tensor(each)[:, None, None] for each in (self.card.mean, self.card.std))
-        values, boxes = (
-            torch.cat(each, dim=1) for each in zip(*self.network._predict((image - mean) / std), strict=True)
-        )
-        return torch.cat([boxes, values[..., 4:].sigmoid()], dim=2)
-
-
-def export_for_all(yolo, path):
-    """Write our YOLOv3 in YOLOv5's layout, which all three tools read."""
-    torch.onnx.export(AsYoloV5(yolo).eval(), (torch.zeros(1, 3, 640, 640),), path, input_names=["images"], dynamo=False)
-    model, names = onnx.load(path), json.dumps(dict(enumerate(yolo.card.classes)))
-    onnx.helper.set_model_props(model, {"resolution": "25", "det_conf": str(LEAST_SCORE), "class_names": names})
-    onnx.save(model, path)
 
 
 def read_result(path, classes):
@@ -74,7 +48,7 @@ def read_result(path, classes):
 
 def against_peers(scene, labelled, lean, yolo, folder):
     classes, same = yolo.card.classes, folder / "same.onnx"
-    export_for_all(yolo, same)
+    timed(sys.executable, Path(__file__).with_name("yolov5_export.py"), yolo.path, same)  # torch would count as memory
     overlens.wrap(same, folder / "wrapped.onnx", classes=classes)
     numbers = class_numbers(labelled.classes, classes)
     true = Truths(from_bounds(shapely.bounds(labelled.boxes)), numbers.clip(0), numbers < 0)

@@ -55,7 +55,7 @@ def wrap_yolo(
                 "output": layout,
                 "oriented": layout.endswith("obb"),
                 "largest": 2 * halo,
-                "passes": 1,
+                "passes": 2,
                 "thresholds": {"score": min_score, "overlap": 0.5},
                 "families": {},
                 "network": {},

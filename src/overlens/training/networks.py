@@ -63,8 +63,7 @@ def build_network(config: dict[str, Any], channels: int, *, pretrained: bool) ->
             return Lean(encoder, channels, pretrained=pretrained, **options)
         import segmentation_models_pytorch as smp
 
-        weights = "imagenet" if pretrained else None
-        network: nn.Module = smp.create_model(decoder, f"tu-{encoder}", weights, classes=channels, **options)
+        network: nn.Module = smp.create_model(decoder, f"tu-{encoder}", pretrained or None, classes=channels, **options)
         return network
 
 

@@ -31,11 +31,14 @@ SHARED_SIZES = 1.25  # two passes both report objects within this factor of the 
 
 def pass_grids(mosaic: Mosaic, card: DetectorCard) -> list[Grid]:
     grid = grid_for(mosaic, card)
-    return [grid.scaled(PASS_FACTOR**level) for level in range(card.passes)]
+    seen_whole = card.output != "boxes" and max(grid.size) <= (card.window or 0)
+    return [grid.scaled(PASS_FACTOR**level) for level in range(1 if seen_whole else card.passes)]
 
 
 def sizes_of_pass(level: int, card: DetectorCard, slack: float = 1) -> tuple[float, float]:
     """Return the shortest and the longest object that a pass answers for, in its own pixels."""
+    if card.output != "boxes" and not level:  # a wrapped model's limit is not known, so its coarser pass only adds
+        return 0, np.inf
     return (
         card.largest / PASS_FACTOR / slack if level else 0,
         card.largest * slack if level < card.passes - 1 else np.inf,
