@@ -2,7 +2,7 @@
 # Print the arguments of trial.py for one table, a run on each line:
 #   benchmarks/trials.sh TABLE SETS | xargs -L 1 python benchmarks/trial.py
 # SETS is the output of object_sets.py, with that of recipes/drone_splits.py in SETS/drone.
-sets=$2 recipes=$(dirname "$0")/../recipes minutes=${MINUTES:-5} steps=${STEPS:-2000}
+sets=$2 recipes=$(dirname "$0")/../recipes minutes=${MINUTES:-2.5} steps=${STEPS:-600}
 nwpu="objects $sets/nwpu/fit $sets/nwpu/dev --workers 1"
 vehicles="objects $sets/vehicles/fit $sets/vehicles/dev --workers 1"
 drone="landcover $sets/drone/train $sets/drone/test --workers 1 --minutes $minutes"
