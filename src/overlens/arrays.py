@@ -14,6 +14,11 @@ Floats: TypeAlias = NDArray[Any]
 Shapes: TypeAlias = NDArray[np.object_]  # shapely geometries
 
 
+def spread_order(count: int) -> Ids:
+    """Order the numbers below `count` by the golden ratio, so that any first few are spread over them all."""
+    return np.argsort(np.arange(count) * (5**0.5 - 1) / 2 % 1)
+
+
 def four_bands_at_a_time(operation: Callable[[Pixels], Pixels], image: Pixels) -> Pixels:
     """Apply an OpenCV resampling to an image with any number of bands. Most of them take up to four."""
     if image.ndim == 2 or image.shape[2] <= 4:

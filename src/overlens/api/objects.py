@@ -7,14 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
 from overlens.boxes import Detections, corners_of
 from overlens.engine.scenes import SceneRun
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike, as_list
-from overlens.imagery.mosaic import Mosaic, common_crs
+from overlens.imagery.ground import affine_points
+from overlens.imagery.mosaic import common_crs
 from overlens.imagery.source import find_rasters
 from overlens.labels.boxes.submissions import Submission
 from overlens.labels.output import Features, VectorOutput
@@ -110,6 +109,6 @@ def objects(
 
 def _in_file_pixels(run: SceneRun, found: Detections | None, classes: Sequence[str]) -> tuple[Any, ...]:
     boxes, scores, numbers = found or Detections.joined([])
-    mosaic: Mosaic = run.mosaic
-    matrix = np.reshape((~mosaic.sources[0].transform @ run.grid.transform)[:6], (2, 3))
-    return mosaic.sources[0], corners_of(boxes) @ matrix[:, :2].T + matrix[:, 2], [classes[n] for n in numbers], scores
+    source = run.mosaic.sources[0]
+    corners = affine_points(corners_of(boxes), ~source.transform @ run.grid.transform)
+    return source, corners, [classes[n] for n in numbers], scores

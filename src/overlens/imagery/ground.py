@@ -51,8 +51,13 @@ def reproject_extent(outline: Any, source: str | None, target: str | None) -> An
 
 def apply_affine(shapes: Any, transform: Affine) -> Any:
     """Apply an affine transform to a geometry or an array of them."""
+    return shapely.transform(shapes, lambda points: affine_points(points, transform))
+
+
+def affine_points(points: Floats, transform: Affine) -> Floats:
+    """Apply an affine transform to (..., 2) points."""
     matrix = np.reshape(transform[:6], (2, 3))
-    return shapely.transform(shapes, lambda points: points @ matrix[:, :2].T + matrix[:, 2])
+    return np.asarray(points @ matrix[:, :2].T + matrix[:, 2])
 
 
 def metres_per_unit(crs: str, points: Floats) -> Floats:

@@ -9,7 +9,7 @@ import rasterio.features
 import shapely
 from affine import Affine
 
-from overlens.arrays import Floats, Mask, Pixels
+from overlens.arrays import Floats, Mask, Pixels, spread_order
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
@@ -87,7 +87,7 @@ class Reader:
         whole = self.grid.window
         cells = [whole] if whole.area < 2 * _SAMPLE_PIXELS else cells_touching(self.mosaic, self.grid, _SAMPLE_SIDE_PX)
         wanted = _SAMPLE_PIXELS
-        for i in np.argsort(np.arange(len(cells)) * (5**0.5 - 1) / 2 % 1):  # the golden ratio spreads them
+        for i in spread_order(len(cells)):
             for layer in (self._layers[j] for j in self._index.query(cells[i].box)):
                 found = layer.read(self._handles, cells[i]) if layer.first.dtype == dtype else None
                 if found and found[1].any():

@@ -1,6 +1,5 @@
 """Plan a detector's blocks, and run it on one."""
 
-import math
 from itertools import pairwise, product
 from typing import Any
 
@@ -57,7 +56,6 @@ def _window(block: Window, scene: Window, card: DetectorCard) -> Window:
     if not card.window:
         return block.grown(card.halo).clipped(scene.grown(_RIM_PX)).aligned(card.stride)
     left, top = (
-        max(0, min(start - card.halo, math.ceil(end - card.window)))
-        for start, end in zip(block[:2], scene[2:], strict=True)
+        max(0, min(start - card.halo, end - card.window)) for start, end in zip(block[:2], scene[2:], strict=True)
     )
     return Window(left, top, left + card.window, top + card.window)

@@ -10,6 +10,7 @@ import shapely
 from overlens.arrays import Floats, Mask, Shapes
 from overlens.boxes import corners_of, from_bounds, from_corners
 from overlens.imagery.grid import Grid
+from overlens.imagery.ground import affine_points
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.labels.spelling import class_numbers
 from overlens.scoring.objects import Truths
@@ -48,8 +49,7 @@ def truths_on(grid: Grid, scene: BoxScene, classes: Sequence[str], oriented: boo
 
 def shapes_of(boxes: Floats, grid: Grid) -> Shapes:
     """Turn boxes on a grid into polygons in its CRS."""
-    matrix = np.reshape(grid.transform[:6], (2, 3))
-    corners = corners_of(boxes) @ matrix[:, :2].T + matrix[:, 2]
+    corners = affine_points(corners_of(boxes), grid.transform)
     return np.asarray(shapely.polygons(corners[:, ::-1] if grid.transform.determinant < 0 else corners))
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from overlens.arrays import Floats
-from overlens.boxes import longest_sides
 from overlens.errors import LabelError
 from overlens.imagery.grid import Scale, plan_grid
 from overlens.labels.boxes.dataset import BoxData
@@ -41,7 +40,7 @@ def draft_card(
     parent: DetectorCard | None,
 ) -> tuple[DetectorCard, Floats]:
     """Return the card as it stands before training, and the labels' (n, 2) sides in its pixels."""
-    classes = _classes(datasets, parent)
+    classes = _classes(datasets)
     oriented = orients and all_oriented(datasets)
     known = [scene.mosaic.gsd for dataset in datasets for scene in dataset.scenes if scene.classes and scene.mosaic.gsd]
     native = statistics.median_low(known) if known else 1.0
@@ -51,7 +50,7 @@ def draft_card(
     weights = 1 / np.bincount(numbers)[numbers].clip(10)
     small = np.quantile(np.sqrt(sides.prod(axis=1)), _SMALL_SHARE, weights=weights, method="inverted_cdf")
     gsd = config.training.gsd or _pixel_size(float(small), native)
-    longest = np.quantile(longest_sides(np.hstack([sides, sides])), 0.99, weights=weights, method="inverted_cdf") / gsd
+    longest = np.quantile(sides.max(axis=1), 0.99, weights=weights, method="inverted_cdf") / gsd
     largest = int(np.clip(longest, *_LARGEST_PX))
     data = [
         ObjectsCredit(**credit(d, config.card), labels=d.counts.total(), fingerprints=fingerprints(d)) for d in datasets
@@ -81,7 +80,7 @@ def draft_card(
     return DetectorCard.model_validate(card), sides / gsd
 
 
-def _classes(datasets: Sequence[BoxData], parent: DetectorCard | None) -> list[str]:
+def _classes(datasets: Sequence[BoxData]) -> list[str]:
     names = {class_key(name): name for d in datasets for counts in [d.counts] for name in d.classes if counts[name]}
     if not names:
         raise LabelError(f"{datasets[0].path} has no labelled object. Check the labels.")

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Mask, Shapes
+from overlens.arrays import Floats, Mask, Shapes, spread_order
 from overlens.boxes import bounds_of, corners_of, longest_sides
 from overlens.imagery.grid import Grid, Window, too_coarse
 from overlens.imagery.reader import Reader, cells_touching
@@ -50,13 +51,17 @@ class _Sheet(Sheet[Boxed]):
     shaped: Mask
     presumed_px: float  # how much of the unlabelled ground to take for empty
 
+    @cached_property
+    def _bounds(self) -> Floats:
+        return bounds_of(self.truths.boxes)
+
     def cells(self, side: int) -> list[Window]:
         labelled = super().cells(side)
         if self.region is None or not self.presumed_px:
             return labelled
         others = sorted(set(cells_touching(self.mosaic, self.grid, self.grid.even_side(side))) - set(labelled))
         wanted = min(len(others), int(np.ceil(self.presumed_px / side**2)))
-        spread = np.argsort(np.arange(len(others)) * (5**0.5 - 1) / 2 % 1)[:wanted]
+        spread = spread_order(len(others))[:wanted]
         return labelled + sorted((others[i] for i in spread), key=lambda cell: cell.top)
 
     def cut(self, reader: Reader, cell: Window, path: Path) -> Boxed | None:
@@ -67,7 +72,7 @@ class _Sheet(Sheet[Boxed]):
         elsewhere = PRESUMED_EMPTY if self.presumed_px else UNLABELLED
         ground = np.where(inside, np.uint8(LABELLED), np.uint8(elsewhere)) * image.valid
 
-        bounds, corner = bounds_of(self.truths.boxes), np.array(window[:2])
+        bounds, corner = self._bounds, np.array(window[:2])
         near = ((bounds[:, :2] < window[2:]) & (bounds[:, 2:] > corner)).all(axis=1)
         boxes, classes, ignored = (values[near] for values in self.truths)
         boxes[:, :2] -= corner

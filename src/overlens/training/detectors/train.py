@@ -45,9 +45,8 @@ def train_detector(
     network, card = _start(datasets, config, parent, hierarchy)
     log.info("%s", _describe_scale(card))
     with run.trial():
-        noise = np.random.default_rng(0).integers(
-            256, size=(512, 512, 3), dtype=np.uint8
-        )  # a blank would tie all boxes
+        # A blank would tie all boxes.
+        noise = np.random.default_rng(0).integers(256, size=(512, 512, 3), dtype=np.uint8)
         export_detector(network, card, run.path, noise)
 
     examples = prepare(datasets, card, run, presume_empty=presume_empty and network.weighs_ground)
