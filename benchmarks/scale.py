@@ -12,7 +12,7 @@ import rasterio
 from measure import OVERLENS, arguments, timed
 
 from overlens.engine.workers import core_count
-from overlens.models.runtime import Model
+from overlens.models.dense import Model
 
 
 def repeated(scene: Path, across: int, down: int, path: Path) -> float:

@@ -10,7 +10,7 @@ import onnx
 from measure import OVERLENS, arguments, peer, timed
 from onnx import helper, numpy_helper
 
-from overlens.models.runtime import Model
+from overlens.models.dense import Model
 
 SECOND_CALL = """
 import overlens, sys

@@ -12,7 +12,7 @@ import overlens
 from overlens.engine.workers import map_in_order
 from overlens.errors import LabelError, ModelError
 from overlens.imagery.ground import apply_affine, reproject
-from overlens.models.runtime import Model
+from overlens.models.dense import Model
 
 places, sides = st.integers(0, 250), st.integers(3, 160)
 boxes = st.builds(lambda x, y, w, h: shapely.box(x, y, x + w, y + h), places, places, sides, st.integers(3, 30))

@@ -3,7 +3,8 @@ from support import CARD, write_brightness_model
 
 import overlens
 from overlens.errors import ModelError
-from overlens.models.runtime import STARTERS, Model
+from overlens.models.dense import Model
+from overlens.models.runtime import STARTERS
 
 
 @pytest.mark.parametrize("field", CARD)
@@ -14,7 +15,7 @@ def test_a_missing_card_field_is_an_error(tmp_path, field):
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
     with pytest.raises(ModelError, match="Upgrade overlens"):
-        Model(str(write_brightness_model(tmp_path / "m.onnx", format=2)))
+        Model(str(write_brightness_model(tmp_path / "m.onnx", format=3)))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from overlens.errors import ModelError, OverlensError
 from overlens.imagery.grid import Scale
 from overlens.imagery.ground import apply_affine
 from overlens.labels.layouts import open_datasets
-from overlens.models.runtime import Model
+from overlens.models.dense import Model
 from overlens.progress import silent
 from overlens.tasks.buildings.targets import encode
 from overlens.training import checkpoints, loop

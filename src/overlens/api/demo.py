@@ -13,7 +13,7 @@ from overlens.imagery.grid import plan_grid
 from overlens.imagery.mosaic import open_mosaics
 from overlens.imagery.picture import YELLOW, Outlines, draw_scene, encode_picture
 from overlens.labels.vectors import read_vectors
-from overlens.models.runtime import Model
+from overlens.models.dense import Model
 from overlens.progress import Progress, silent
 from overlens.scoring.matching import compare
 from overlens.scoring.report import draw_comparison

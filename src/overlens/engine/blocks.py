@@ -10,6 +10,7 @@ from overlens.arrays import Floats, Mask, Pixels
 from overlens.errors import OverlensError
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
+from overlens.imagery.look import Look
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Image, Reader, cells_touching
 from overlens.models.card import DenseCard, TiledCard
@@ -20,8 +21,9 @@ _AOI_MARGIN_PX = 256  # so that an object on the border of the area comes out wh
 
 class DenseModel(Protocol):
     card: DenseCard
+    takes_look: bool
 
-    def __call__(self, pixels: Pixels) -> Floats: ...
+    def __call__(self, pixels: Pixels, look: Look | None) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -87,4 +89,5 @@ def predict_block(reader: Reader, model: DenseModel, block: Window, margin: int)
         return None
     kept = view.core.grown(margin).clipped(view.window)
     part = kept.within(view.window)
-    return Prediction(kept, view.core, model(view.image.pixels)[:, *part], view.image.valid[part])
+    look = reader.mosaic.look if model.takes_look else None
+    return Prediction(kept, view.core, model(view.image.pixels, look)[:, *part], view.image.valid[part])

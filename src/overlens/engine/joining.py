@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import shapely
 
-from overlens.arrays import Ids
+from overlens.arrays import Floats, Ids
 from overlens.groups import connected_groups
 from overlens.imagery.grid import Window
 
@@ -15,12 +15,12 @@ from overlens.imagery.grid import Window
 Crossing: TypeAlias = tuple[int, int, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Piece:
     """An object, or the part of one that lies in a block."""
 
     outline: Any  # along the sides of pixels, in grid coordinates
-    score: float
+    means: Floats  # of whatever the task measures at each pixel
     crossings: frozenset[Crossing] = frozenset()
 
 
@@ -69,5 +69,5 @@ def _merge(pieces: list[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
     outlines = [piece.outline for piece in pieces]
-    score = np.average([piece.score for piece in pieces], weights=shapely.area(outlines))
-    return Piece(shapely.union_all(outlines), float(score), frozenset().union(*(p.crossings for p in pieces)))
+    means = np.average([piece.means for piece in pieces], axis=0, weights=shapely.area(outlines))
+    return Piece(shapely.union_all(outlines), means, frozenset().union(*(p.crossings for p in pieces)))

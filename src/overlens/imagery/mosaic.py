@@ -17,6 +17,7 @@ from overlens.groups import connected_groups
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.dsm import Dsm, open_dsm
 from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_extent, reproject_points
+from overlens.imagery.look import Look
 from overlens.imagery.source import Source, find_rasters, open_source
 
 _SAME_GROUND_IOU = 0.8
@@ -32,6 +33,7 @@ class Mosaic:
     stated_gsd: float | None = None  # the user's word on the pixel size, which outranks the files'
     dsm: Dsm | None = None
     roles: tuple[str, ...] = ()  # of the bands that are read after the colours
+    stated_look: Look | None = None  # the user's or a data set's word on it, which outranks the files'
 
     @property
     def name(self) -> str:
@@ -46,6 +48,10 @@ class Mosaic:
     def placed(self) -> bool:
         """Whether coordinates are on a map. If not they are pixels, x right and y down."""
         return self.sources[0].placed_by is not None
+
+    @cached_property
+    def look(self) -> Look | None:
+        return self.stated_look
 
     @cached_property
     def outlines(self) -> Shapes:

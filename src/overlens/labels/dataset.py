@@ -35,6 +35,7 @@ class LabelledScene:
     region: Any = None  # where the labels are complete; None for everywhere
     ignored: Shapes = field(default_factory=lambda: np.empty(0, dtype=object))  # neither building nor ground
     loose: bool = False  # the outlines were drawn on another image and can sit some pixels off
+    roofs: Shapes | None = None  # one for each of `buildings`, which are then their bases
 
 
 @dataclass(frozen=True)

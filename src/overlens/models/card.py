@@ -5,10 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from overlens.errors import ModelError
+from overlens.imagery.bands import COLOURS, HEIGHT
 from overlens.imagery.grid import Scale
+from overlens.imagery.look import LEAN
+from overlens.models.forest import Forest
 
 METADATA_KEY = "overlens"
-FORMAT = 1
+FORMAT, BUILDINGS_FORMAT = 1, 2
 NO_DATA = 255  # among the ids of land cover
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -124,10 +127,33 @@ class RescalingCard(TiledCard):
 
 
 class DenseCard(TiledCard):
+    format: Literal[2]  # type: ignore[assignment]
     task: Literal["buildings"]
-    bands: Rgb | tuple[Literal["red"], Literal["green"], Literal["blue"], Literal["height"]]
     thresholds: Thresholds
+    offsets: bool  # whether it outlines roofs, and gives the way from each to its base
+    filter: Forest | None  # turns a candidate's features into its score
     training_data: tuple[BuildingsCredit, ...]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.get("format") == 1:
+            return {"offsets": False, "filter": None, **fields, "format": BUILDINGS_FORMAT}
+        return fields
+
+    @model_validator(mode="after")
+    def _bands_are_known(self) -> Self:
+        if self.image_bands not in (COLOURS, (*COLOURS, HEIGHT)):
+            raise ValueError("the bands must be red, green and blue, then perhaps height, then perhaps the lean")
+        return self
+
+    @property
+    def takes_look(self) -> bool:
+        return self.bands[-len(LEAN) :] == LEAN
+
+    @property
+    def image_bands(self) -> tuple[str, ...]:
+        return self.bands[: -len(LEAN)] if self.takes_look else self.bands
 
 
 class DetectorCard(RescalingCard):

@@ -13,7 +13,7 @@ from overlens.arrays import Floats, Ids, Pixels
 from overlens.errors import ModelError
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.mosaic import Mosaic
-from overlens.models.card import Card, ClassifierCard, DenseCard, parse_card
+from overlens.models.card import Card, ClassifierCard, parse_card
 
 AnyCard = TypeVar("AnyCard", bound=Card)
 
@@ -75,41 +75,6 @@ class Runnable(Generic[AnyCard]):
             raise ModelError(f"{self.name} was trained with height. Give the DSM of {mosaic.name} with --dsm.")
         if HEIGHT not in self.card.bands and mosaic.dsm:
             raise ModelError(f"{self.name} was trained without height. Leave out --dsm, or train a model with it.")
-
-
-class Model(Runnable[DenseCard]):
-    """A buildings model."""
-
-    def __init__(self, name: str, threads: int = 1) -> None:
-        super().__init__(name, "buildings", threads)
-
-    def __call__(self, pixels: Pixels) -> Floats:
-        """Map (rows, cols, bands) pixels to (channels, rows, cols) probabilities. Sides are multiples of the stride."""
-        return self.run(normalise(pixels, self.card.mean, self.card.std)[None]).squeeze(0)
-
-    def run(self, batch: Floats) -> Floats:
-        """Run the bare network."""
-        return np.asarray(self._session.run(None, {"image": batch})[0])
-
-
-class Ensemble:
-    """One model, or the mean of several that work at the same scale. The first one's card speaks for all."""
-
-    def __init__(self, names: Sequence[str], threads: int = 1) -> None:
-        self.models = [Model(name, threads) for name in names]
-        cards = [model.card for model in self.models]
-        for name, card in zip(names, cards, strict=True):
-            if (card.scale[:2], card.window) != (cards[0].scale[:2], cards[0].window):
-                raise ModelError(
-                    f"{name} and {names[0]} differ in their range of pixel sizes or their window, "
-                    "so they cannot form an ensemble. Run them one at a time."
-                )
-        largest = {key: max(getattr(card, key) for card in cards) for key in ("stride", "halo")}
-        self.card: DenseCard = cards[0].model_copy(update=largest)
-
-    def __call__(self, pixels: Pixels) -> Floats:
-        first, *others = (model(pixels) for model in self.models)
-        return sum(others, first) / len(self.models) if others else first
 
 
 class Classifier(Runnable[ClassifierCard]):

@@ -16,9 +16,10 @@ from torch import nn
 from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
 from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard, DetectorCard, LandCoverCard
+from overlens.models.dense import Model
 from overlens.models.detector import LEAST_SCORE, Detector
 from overlens.models.landcover import LandCoverModel
-from overlens.models.runtime import Classifier, Model, normalise
+from overlens.models.runtime import Classifier, normalise
 from overlens.training.devices import predict
 
 FIXED_WINDOW = 576  # divides into the 1, 2, 3 and 6 cells of pyramid pooling at any stride up to 32

@@ -6,7 +6,7 @@ from typing import Any
 
 from overlens.imagery.bands import COLOURS, HEIGHT
 from overlens.labels.dataset import Data, Dataset
-from overlens.models.card import FORMAT, BuildingsCredit, Card, DenseCard, PixelSizes
+from overlens.models.card import BUILDINGS_FORMAT, BuildingsCredit, Card, DenseCard, PixelSizes
 from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS
 from overlens.training.config import CardConfig, Config
 from overlens.training.networks import input_statistics
@@ -37,7 +37,7 @@ def draft_card(
     lean = network["decoder"] == "lean"
     return DenseCard.model_validate(
         {
-            "format": FORMAT,
+            "format": BUILDINGS_FORMAT,
             "task": "buildings",
             "classes": ["building"],
             **band_statistics(further, network["encoder"], parent),
@@ -46,6 +46,8 @@ def draft_card(
             "halo": 80 if lean else 96,
             "window": None,
             "thresholds": DEFAULT_THRESHOLDS,
+            "offsets": False,
+            "filter": None,
             "network": network,
             "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
             "licence": licence(datasets, config.card, parent),

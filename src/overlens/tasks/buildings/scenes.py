@@ -15,7 +15,7 @@ from overlens.imagery.grid import plan_grid
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
 from overlens.models.card import Thresholds
-from overlens.models.runtime import Ensemble
+from overlens.models.dense import Ensemble
 from overlens.progress import Progress
 from overlens.tasks.buildings.footprints import Footprints, find_pieces, finish
 from overlens.tasks.buildings.outlines import largest_parts
@@ -33,10 +33,11 @@ class Search:
         areas: Sequence[Any] | None,
         tile: int | None,
         workers: int | None,
+        flips: bool = False,
     ) -> None:
         require_positive(workers=workers)
         self.workers = workers or core_count()
-        self.model = Ensemble(models)
+        self.model = Ensemble(models, flips=flips)
         self.runs = []
         for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
             for model in self.model.models:
@@ -44,11 +45,13 @@ class Search:
             grid = plan_grid(mosaic, self.model.card.scale)
             side = block_side(self.model.card, grid, tile)
             self.runs.append(
-                SceneRun(mosaic.with_bands(self.model.card.bands[3:]), grid, plan_blocks(mosaic, grid, side, area))
+                SceneRun(
+                    mosaic.with_bands(self.model.card.image_bands[3:]), grid, plan_blocks(mosaic, grid, side, area)
+                )
             )
         # With fewer blocks than cores, the spare ones work inside the network.
         if (threads := self.workers // max(1, sum(len(run.blocks) for run in self.runs))) > 1:
-            self.model = Ensemble(models, threads)
+            self.model = Ensemble(models, threads, flips=flips)
 
     def footprints(
         self, progress: Progress, thresholds: Thresholds | None = None
@@ -57,7 +60,7 @@ class Search:
         thresholds = thresholds or self.model.card.thresholds
 
         def on_map(run: SceneRun, pieces: list[Piece]) -> Footprints:
-            shapes, scores = finish(pieces, thresholds)
+            shapes, scores = finish(pieces, thresholds, self.model.card.filter)
             # The grid's last row and column can reach past the imagery.
             past = (shapely.bounds(shapes)[:, 2:] > run.grid.size).any(axis=1)
             shapes[past] = largest_parts(shapely.intersection(shapes[past], shapely.box(0, 0, *run.grid.size)))

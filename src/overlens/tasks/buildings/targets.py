@@ -6,6 +6,7 @@ import numpy as np
 from overlens.arrays import Floats, Ids
 
 CHANNELS = ("body", "edge", "contact")
+MAX_OFFSET_PX = 64  # an output of 0 or 1 puts a base this far from its roof
 
 _EDGE = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _CONTACT = np.ones((5, 5), dtype=np.uint8)

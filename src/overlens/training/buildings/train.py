@@ -10,7 +10,8 @@ import numpy as np
 from overlens.errors import LabelError
 from overlens.labels.dataset import Dataset
 from overlens.models.card import DenseCard
-from overlens.models.runtime import Model, normalise
+from overlens.models.dense import Model
+from overlens.models.runtime import normalise
 from overlens.tasks.buildings.targets import CHANNELS, encode
 from overlens.training.buildings.objective import DenseObjective
 from overlens.training.buildings.prepare import Outlined, prepare
