@@ -6,9 +6,15 @@ from typing import Any
 
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike
+from overlens.imagery.look import LookLike, parse_look
 from overlens.labels.splits import Purpose
 
-_ONLY_FOR = {"object_size": ("objects",), "classes": ("landcover",), "dsm": ("buildings", "landcover")}
+_ONLY_FOR = {
+    "object_size": ("objects",),
+    "classes": ("landcover",),
+    "dsm": ("buildings", "landcover"),
+    "look": ("buildings",),
+}
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,12 @@ class Labelled:
     dsm: PathLike | None = None
     aoi: PathLike | None = None
     complete: bool = False
+    look: LookLike | None = None  # outranks every scene's own
 
     def __post_init__(self) -> None:
         require_positive(gsd=self.gsd, **{"object-size": self.object_size})
+        if self.look is not None:
+            parse_look(self.look)
 
     def open(self, task: str, purpose: Purpose) -> Sequence[Any]:
         """Return the task's own kind of data sets."""
@@ -40,7 +49,7 @@ class Labelled:
         if task == "buildings":
             from overlens.labels.layouts import open_datasets
 
-            return open_datasets(self.paths, complete=self.complete, dsm=self.dsm, **options)
+            return open_datasets(self.paths, complete=self.complete, dsm=self.dsm, look=self.look, **options)
         options |= {"column": self.class_column, "purpose": purpose}
         if task == "landcover":
             if self.complete:

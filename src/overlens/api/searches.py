@@ -8,6 +8,7 @@ from overlens.engine.scenes import SceneRun
 from overlens.errors import ImageryError
 from overlens.files import PathLike
 from overlens.imagery.ground import crs_name
+from overlens.imagery.look import LookLike
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.models.card import Card
 
@@ -21,10 +22,12 @@ def open_scenes(
     layer: str | None,
     dsm: PathLike | None = None,
     apart: bool = False,
+    look: LookLike | None = None,
 ) -> tuple[list[Mosaic], list[Any] | None]:
     """Return the mosaics, and each one's area of interest. `apart` keeps adjoining files from being joined."""
     groups = [[file] for file in files] if apart else [files]
     mosaics = [mosaic for group in groups for mosaic in open_mosaics(group, bands=bands, gsd=gsd, dsm=dsm)]
+    mosaics = [mosaic.with_look(look) for mosaic in mosaics]
     if aoi is None:
         return mosaics, None
     from overlens.labels.aoi import areas_of_interest  # loads a second GDAL, which can otherwise wait

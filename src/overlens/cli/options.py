@@ -14,6 +14,9 @@ Json = Annotated[bool, Option("--json", help="Print the summary as one JSON obje
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Gsd = Annotated[float | None, Option(metavar="METRES", help="The imagery's pixel size, if it lacks a true one.")]
 Bands = Annotated[str | None, Option(metavar="R,G,B", help="The red, green and blue bands, or one grey band.")]
+Look = Annotated[
+    str | None, Option(metavar="ANGLE,AZIMUTH", help="Degrees off nadir, and the bearing along which roofs lean.")
+]
 Aoi = Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Work only inside these polygons.")]
 Layer = Annotated[str | None, Option(metavar="NAME", help="The layer to read, in a file that has several.")]
 ClassColumn = Annotated[str | None, Option(metavar="NAME", help="The column that holds the grades or classes.")]

@@ -17,7 +17,7 @@ from overlens.groups import connected_groups
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.dsm import Dsm, open_dsm
 from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_extent, reproject_points
-from overlens.imagery.look import Look
+from overlens.imagery.look import Look, LookLike, parse_look
 from overlens.imagery.source import Source, find_rasters, open_source
 
 _SAME_GROUND_IOU = 0.8
@@ -34,6 +34,7 @@ class Mosaic:
     dsm: Dsm | None = None
     roles: tuple[str, ...] = ()  # of the bands that are read after the colours
     stated_look: Look | None = None  # the user's or a data set's word on it, which outranks the files'
+    stated_sun: float | None = None
 
     @property
     def name(self) -> str:
@@ -52,6 +53,10 @@ class Mosaic:
     @cached_property
     def look(self) -> Look | None:
         return self.stated_look
+
+    @property
+    def sun_azimuth(self) -> float | None:
+        return self.stated_sun
 
     @cached_property
     def outlines(self) -> Shapes:
@@ -108,6 +113,10 @@ class Mosaic:
         if tuple(roles) == self.roles:
             return self
         return replace(self, sources=tuple(source.with_bands(roles) for source in self.sources), roles=tuple(roles))
+
+    def with_look(self, look: LookLike | None) -> "Mosaic":
+        """Return the mosaic with the user's word on its look, if there is one."""
+        return self if look is None else replace(self, stated_look=parse_look(look))
 
     def with_dsm(self, dsm: Dsm) -> "Mosaic":
         """Return the mosaic with a DSM to take the band `height` from."""

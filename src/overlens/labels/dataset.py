@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from overlens.arrays import Shapes
+from overlens.arrays import Mask, Shapes
 from overlens.imagery.mosaic import Mosaic
 
 
@@ -36,6 +36,13 @@ class LabelledScene:
     ignored: Shapes = field(default_factory=lambda: np.empty(0, dtype=object))  # neither building nor ground
     loose: bool = False  # the outlines were drawn on another image and can sit some pixels off
     roofs: Shapes | None = None  # one for each of `buildings`, which are then their bases
+    damaged: Mask | None = None  # which of `buildings` have major damage; those that may not stand are `ignored`
+    collect: str = ""  # xBD's disaster or the vendor's name of the collect, where it is known
+
+    @property
+    def sun_azimuth(self) -> float | None:
+        """The bearing from the ground to the sun. A look with the same azimuth is against the sun."""
+        return self.mosaic.sun_azimuth
 
 
 @dataclass(frozen=True)

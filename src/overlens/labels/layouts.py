@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
+from overlens.imagery.look import LookLike
 from overlens.imagery.mosaic import attach_dsm
 from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.aoi import areas_of_interest
@@ -32,6 +33,7 @@ def open_datasets(
     aoi: PathLike | None = None,
     complete: bool = False,
     dsm: PathLike | None = None,
+    look: LookLike | None = None,
 ) -> list[Dataset]:
     """Open each folder as a data set. Files, and folders of imagery or labels alone, together make one more."""
     datasets: list[Dataset] = []
@@ -45,9 +47,8 @@ def open_datasets(
     for name, rasters, vectors in group_inputs(others, aoi):
         imagery = [file for file in rasters if dsm is None or file.resolve() != Path(dsm).resolve()]
         datasets.append(read_beside(name, imagery, vectors, bands=bands, gsd=gsd, layer=layer, complete=whole))
-    if dsm is not None:
-        mosaics = iter(attach_dsm([scene.mosaic for dataset in datasets for scene in dataset.scenes], dsm))
-        datasets = [replace(d, scenes=[replace(scene, mosaic=next(mosaics)) for scene in d.scenes]) for d in datasets]
+    mosaics = iter(attach_dsm([scene.mosaic.with_look(look) for data in datasets for scene in data.scenes], dsm))
+    datasets = [replace(d, scenes=[replace(scene, mosaic=next(mosaics)) for scene in d.scenes]) for d in datasets]
     return datasets if aoi is None else inside_aoi(datasets, aoi)
 
 

@@ -12,6 +12,7 @@ import shapely
 from overlens.arrays import Shapes
 from overlens.errors import LabelError
 from overlens.files import files_under
+from overlens.imagery.look import Look
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.source import RASTER_SUFFIXES, open_source
 from overlens.labels.dataset import Dataset, LabelledScene
@@ -41,13 +42,17 @@ def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> 
         if label.stem not in images:
             raise LabelError(f"{label} has no image of the same name under images/. Add it or remove the label.")
         try:
-            features = json.loads(label.read_bytes())["features"]["xy"]
+            document = json.loads(label.read_bytes())
+            features = document["features"]["xy"]
             outlines = shapely.from_wkt(np.array([f["wkt"] for f in features], dtype=object), on_invalid="fix")
             grades = [str(f["properties"].get("subtype", "")) for f in features]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise LabelError(f"{label} is not an xBD label file ({error!r}). Get a new copy.") from error
         shapes, kept, faults = repair(outlines)
-        mosaic = Mosaic((open_source(str(images[label.stem]), bands).without_georeference(),), gsd or GSD)
+        source = open_source(str(images[label.stem]), bands).without_georeference()
+        told = document.get("metadata", {})
+        look = Look(told["off_nadir_angle"], told["target_azimuth"]) if "target_azimuth" in told else None
+        mosaic = Mosaic((source,), gsd or GSD, stated_look=look, stated_sun=told.get("sun_azimuth"))
         place, after = label.stem.rsplit("_", 2)[0], label.stem.endswith("_post_disaster")
         yield XbdImage(mosaic, place, after, shapes, [grades[i] for i in kept], faults)
 
@@ -63,7 +68,13 @@ def read_xbd(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Da
         faults += image.faults
         scenes.append(
             LabelledScene(
-                image.mosaic, image.shapes[~fallen], image.place, ignored=image.shapes[fallen], loose=image.after
+                image.mosaic,
+                image.shapes[~fallen],
+                image.place,
+                ignored=image.shapes[fallen],
+                loose=image.after,
+                damaged=np.array([grade == "major-damage" for grade in image.grades], dtype=bool)[~fallen],
+                collect=image.place.rpartition("_")[0],
             )
         )
     return Dataset(folder, "xBD", scenes, "whole images", faults)
