@@ -48,6 +48,14 @@ def require_model_name(path: Path) -> None:
         raise OutputError(f"{path} is not the name of a model file. End it in .onnx.")
 
 
+def check_report(path: PathLike | None, *, overwrite: bool) -> None:
+    """Refuse, before any work is done, a report that could not be written."""
+    if path is not None:
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"{path} is not the name of a web page. End it in .html.")
+        check_output(Path(path), overwrite=overwrite)
+
+
 def require_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to write over an input, even with --overwrite."""
     at_risk = {file.resolve(): file for file in outputs if file.exists()}

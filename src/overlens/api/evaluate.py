@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from overlens.api.evaluations import HEADLINES, Evaluator
+from overlens.api.evaluations import HEADLINES, Evaluator, is_footprints
 from overlens.api.labelled import Labelled
-from overlens.errors import ModelError, OutputError, require_positive
-from overlens.files import PathLike, as_list, check_output, publishing
+from overlens.errors import LabelError, ModelError, OverlensError, require_positive
+from overlens.files import PathLike, as_list, check_report, publishing
+from overlens.imagery.look import LookLike
 from overlens.models.runtime import load
 from overlens.progress import Progress, silent
 
@@ -18,6 +19,9 @@ def evaluate(
     *,
     report: PathLike | None = None,
     against: PathLike | Iterable[PathLike] | None = None,
+    views: str = "before",
+    look: LookLike | None = None,
+    flips: bool = False,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     layer: str | None = None,
@@ -41,31 +45,57 @@ def evaluate(
     footprints and, where every building is labelled, the xView2 score with those that `localiser` finds.
     For objects, it is AP at IoU 0.5, for land cover mIoU, and for sites macro F1. `starter` means the buildings
     starter, and the others go by their task's name. With `against`, `models` compares those models with this one.
+
+    A vector file of footprints can stand in for any buildings model. For buildings, `views` chooses xBD's `before`
+    or `after` images or `both`, `look` is the imagery's (angle, azimuth), and `flips` averages over mirror images.
     """
     require_positive(workers=workers)
-    labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
-    if report is not None:
-        if Path(report).suffix.lower() not in (".html", ".htm"):
-            raise OutputError(f"{report} is not the name of a web page. End it in .html.")
-        check_output(Path(report), overwrite=overwrite)
-    task, others = load(str(model), "buildings")[1].task, as_list(against) if against else []
-    for other in others:
-        if (its := load(other, task)[1].task) != task:
+    labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete, look)
+    check_report(report, overwrite=overwrite)
+    models = [str(model), *(as_list(against) if against else [])]
+    task, files = _task_of(models[0], "buildings"), list(filter(is_footprints, models))
+    for other in models[1:]:
+        if (its := _task_of(other, task)) != task:
             raise ModelError(f"{other} is a model for {its}, and {model} one for {task}. Compare models of one task.")
-    evaluator = Evaluator(task, labelled, progress, tile, workers, hierarchy, second_look, localiser)
-    summary, render = evaluator(str(model))
-    if report is not None:
-        with publishing(Path(report), overwrite=overwrite) as draft:
-            draft.write_text(render(), encoding="utf-8")
-    if others:
+    if flips and files == models:
+        raise OverlensError(f"--flips is for a model, and {model} holds footprints. Leave it out.")
+    evaluator = Evaluator(
+        task, labelled, progress, tile, workers, hierarchy, second_look, localiser, views=views, flips=flips
+    )
+    if files:
+        _require_unlabelled(files, labelled, evaluator.datasets)
+    results, render = evaluator.several(models)
+    summary = results[0]
+    if len(models) > 1:
         from overlens.models.costs import costs
 
-        results = [summary, *(evaluator(other)[0] for other in others)]
         summary["notes"] = list(dict.fromkeys(note for each in results for note in each["notes"]))
         if len({frozenset(each.get("class_iou") or each.get("class_ap50") or ()) for each in results}) > 1:
             summary["notes"].append("The models know different classes, so their figures are not on the same labels.")
         summary["models"] = [
-            {"model": each["model"], **{key: each[key] for key in HEADLINES[task]}, **costs(each["model"], task)}
+            {key: each[key] for key in ("model", *HEADLINES[task])} | ({} if files else costs(each["model"], task))
             for each in results
         ]
+    if report is not None:
+        with publishing(Path(report), overwrite=overwrite) as draft:
+            draft.write_text(render(), encoding="utf-8")
     return summary
+
+
+def _task_of(model: str, starter_task: str) -> str:
+    return "buildings" if is_footprints(model) else load(model, starter_task)[1].task
+
+
+def _require_unlabelled(files: list[str], labelled: Labelled, datasets: Sequence[Any]) -> None:
+    """Footprints that were saved beside the labels would be taken for labels too, and match themselves."""
+    from overlens.labels.layouts import group_inputs
+
+    known = {dataset.path for dataset in datasets if dataset.layout in ("xBD", "SpaceNet")}
+    groups = group_inputs([path for path in labelled.paths if Path(path) not in known], labelled.aoi)
+    gathered = {path.resolve() for *_, vectors in groups for path in vectors}
+    gathered -= {Path(path).resolve() for path in labelled.paths}
+    if mixed := [file for file in files if Path(file).resolve() in gathered]:
+        raise LabelError(
+            f"{mixed[0]} lies among the labels, and would be scored against itself. "
+            "Move it, or name the imagery and the one file that holds the labels."
+        )

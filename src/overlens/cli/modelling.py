@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import overlens
-from overlens.cli import summaries
+from overlens.cli import analysis, summaries
 from overlens.cli.options import (
     Aoi,
     Bands,
@@ -20,6 +20,7 @@ from overlens.cli.options import (
     Json,
     Layer,
     Localiser,
+    Look,
     ObjectSize,
     Overwrite,
     SecondLook,
@@ -38,7 +39,12 @@ def train(
     steps: Annotated[int | None, Option(help="Train for this many steps, which is reproducible.")] = None,
     from_model: Annotated[str | None, Option("--from", metavar="M", help="A model to go on from, or: starter.")] = None,
     config: Annotated[Path | None, Option(metavar="F.toml", help="The network, loss and settings.")] = None,
+    teachers: Annotated[
+        list[str] | None,
+        Option("--teacher", metavar="M", help="A buildings model to learn from as well. Repeat for an ensemble."),
+    ] = None,
     seed: Annotated[int, Option(help="Seeds the weights and the crops.")] = 0,
+    look: Look = None,
     gsd: Gsd = None,
     bands: Bands = None,
     layer: Layer = None,
@@ -64,7 +70,9 @@ def train(
             steps=steps,
             from_model=from_model,
             config=config,
+            teachers=teachers,
             seed=seed,
+            look=look,
             gsd=gsd,
             bands=band_numbers(bands),
             layer=layer,
@@ -84,10 +92,15 @@ def train(
 
 
 def evaluate(
-    model: Annotated[str, Argument(help="A model file, or a starter: buildings, damage, objects, landcover.")],
+    model: Annotated[
+        str, Argument(help="A model file, a file of footprints, or a starter: buildings, damage, objects, landcover.")
+    ],
     data: Data,
     report: Annotated[Path | None, Option(metavar="F.html", help="Also write a page with pictures.")] = None,
     against: Annotated[list[str] | None, Option(metavar="M", help="Compare with this model. Repeatable.")] = None,
+    views: Annotated[str, Option(metavar="WHICH", help="Of xBD, the images: before, after or both.")] = "before",
+    look: Look = None,
+    flips: Annotated[bool, Option("--flips", help="Average a buildings model over mirror images.")] = False,
     gsd: Gsd = None,
     bands: Bands = None,
     layer: Layer = None,
@@ -112,6 +125,9 @@ def evaluate(
             data,
             report=report,
             against=against,
+            views=views,
+            look=look,
+            flips=flips,
             gsd=gsd,
             bands=band_numbers(bands),
             layer=layer,
@@ -129,7 +145,7 @@ def evaluate(
             overwrite=overwrite,
             progress=progress,
         )
-    show(summary, summaries.evaluate, as_json=json)
+    show(summary, analysis.evaluate, as_json=json)
 
 
 def quantise(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from overlens.arrays import Floats, Ids
+from overlens.arrays import Floats, Ids, Mask
 
 _XVIEW2_EPSILON = 1e-6
 _CALIBRATION_BINS = 10
@@ -41,9 +41,26 @@ def harmonic_f1(matrix: Floats, *, present_only: bool = False) -> float:
 
 def calibration_error(probabilities: Floats, truth: Ids) -> float:
     """Return the mean gap between the highest probability and how often its class is right, over ten bins."""
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
-    bins = (confidence * _CALIBRATION_BINS).astype(int).clip(max=_CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / max(1, len(truth)))
+    return float(reliability(probabilities.max(axis=1), probabilities.argmax(axis=1) == truth)["error"])
+
+
+def reliability(scores: Floats, right: Mask) -> dict[str, Any]:
+    """Return the mean score and the share that is right in each tenth that has any, and the mean gap between them.
+
+    >>> reliability(np.array([0.75, 0.75]), np.array([True, False]))
+    {'error': 0.25, 'bins': [{'from': 0.7, 'to': 0.8, 'count': 2, 'score': 0.75, 'right': 0.5}]}
+    """
+    parts = _CALIBRATION_BINS
+    bins = (scores * parts).astype(int).clip(max=parts - 1)
+    counts, expected, hits = (np.bincount(bins, weights).tolist() for weights in (None, scores, right))
+    return {
+        "error": float(np.abs(np.subtract(expected, hits)).sum() / max(1, len(scores))),
+        "bins": [
+            {"from": i / parts, "to": (i + 1) / parts, "count": n, "score": expected[i] / n, "right": hits[i] / n}
+            for i, n in enumerate(counts)
+            if n
+        ],
+    }
 
 
 def summarise(matrix: Floats, classes: Sequence[str]) -> dict[str, Any]:

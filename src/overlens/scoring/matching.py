@@ -1,13 +1,13 @@
 """Match proposed polygons to true ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Ids, Shapes
+from overlens.arrays import Floats, Ids, Mask, Shapes
 from overlens.scoring.counts import Counts
 
 _CLIPPED_AT_ONCE = 32
@@ -23,7 +23,11 @@ def match(truths: Shapes, proposals: Shapes, scores: Floats, min_iou: float = 0.
     >>> match(squares[:1], squares, np.array([0.2, 0.9])).tolist()
     [-1, 0]
     """
-    taken = np.full(len(proposals), -1)
+    return match_at(truths, proposals, scores, [min_iou])[0]
+
+
+def match_at(truths: Shapes, proposals: Shapes, scores: Floats, min_ious: Sequence[float]) -> list[Ids]:
+    """Match afresh at each threshold, measuring the overlaps only once."""
     proposal, truth = shapely.STRtree(truths).query(proposals)
     areas = shapely.area(proposals)[proposal], shapely.area(truths)[truth]
 
@@ -31,19 +35,24 @@ def match(truths: Shapes, proposals: Shapes, scores: Floats, min_iou: float = 0.
     boxes = shapely.bounds(proposals)[proposal], shapely.bounds(truths)[truth]
     at_most = np.minimum(np.prod(np.minimum(*boxes)[:, 2:] - np.maximum(*boxes)[:, :2], axis=1), np.minimum(*areas))
     total = areas[0] + areas[1]
-    possible = at_most * (1 + 1e-9) >= min_iou * (total - at_most)
+    possible = at_most * (1 + 1e-9) >= min(min_ious) * (total - at_most)
     proposal, truth, total = proposal[possible], truth[possible], total[possible]
 
     shared = shapely.area(shapely.intersection(proposals[proposal], truths[truth]))
     iou = shared / (total - shared)
     # Rounding decides an IoU on the threshold, so there it is computed as the official scorers do.
-    close = np.abs(iou - min_iou) < 1e-9
+    close = (np.abs(iou[:, None] - min_ious) < 1e-9).any(axis=1)
     iou[close] = shared[close] / shapely.area(shapely.union(proposals[proposal[close]], truths[truth[close]]))
 
     order = np.lexsort((truth, -iou, proposal, -scores[proposal]))
-    order = order[iou[order] > min_iou]
+    pairs, iou = np.column_stack([proposal, truth])[order], iou[order]
+    return [_take(pairs[iou > min_iou], len(proposals)) for min_iou in min_ious]
+
+
+def _take(pairs: Ids, n_proposals: int) -> Ids:
+    taken = np.full(n_proposals, -1)
     used: set[int] = set()
-    for i, j in zip(proposal[order].tolist(), truth[order].tolist(), strict=True):
+    for i, j in pairs.tolist():
         if taken[i] < 0 and j not in used:
             taken[i] = j
             used.add(j)
@@ -59,13 +68,32 @@ def count_matches(taken: Ids, n_truths: int) -> Counts:
 class Comparison:
     """The outcome of comparing one scene's footprints with its labels."""
 
-    hits: Shapes
-    false_alarms: Shapes
-    misses: Shapes
+    truths: Shapes
+    truth_ids: Ids  # their places among all the labels, some of which do not count
+    proposals: Shapes
+    scores: Floats
+    taken: Ids  # see `match`
 
     @property
     def counts(self) -> Counts:
-        return Counts(len(self.hits), len(self.false_alarms), len(self.misses))
+        return count_matches(self.taken, len(self.truths))
+
+    @property
+    def found(self) -> Mask:
+        """Which truths are taken."""
+        return np.bincount(self.taken[self.taken >= 0], minlength=len(self.truths)).astype(bool)
+
+    @property
+    def hits(self) -> Shapes:
+        return self.proposals[self.taken >= 0]
+
+    @property
+    def false_alarms(self) -> Shapes:
+        return self.proposals[self.taken < 0]
+
+    @property
+    def misses(self) -> Shapes:
+        return self.truths[~self.found]
 
 
 def compare(
@@ -79,13 +107,12 @@ def compare(
 ) -> Comparison:
     """Match inside `region` alone. Slivers do not count, nor do false alarms that lie on `ignored` shapes."""
     truths, proposals = clip(truths, region), clip(proposals, region)
-    truths = truths[shapely.area(truths) > min_area]
-    large = shapely.area(proposals) > min_area
-    proposals = proposals[large]
-    taken = match(truths, proposals, scores[large])
-    unmatched = proposals[taken < 0]
-    excused = shapely.STRtree(list(ignored)).query(shapely.point_on_surface(unmatched), "intersects")[0]
-    return Comparison(proposals[taken >= 0], np.delete(unmatched, excused), np.delete(truths, taken[taken >= 0]))
+    ids, large = np.flatnonzero(shapely.area(truths) > min_area), shapely.area(proposals) > min_area
+    proposals, scores = proposals[large], scores[large]
+    taken = match(truths[ids], proposals, scores)
+    unmatched = np.flatnonzero(taken < 0)
+    excused = shapely.STRtree(list(ignored)).query(shapely.point_on_surface(proposals[unmatched]), "intersects")[0]
+    return Comparison(truths[ids], ids, *(np.delete(each, unmatched[excused]) for each in (proposals, scores, taken)))
 
 
 def clip(shapes: Shapes, region: Any) -> Shapes:

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from overlens.api.labelled import Labelled
 from overlens.engine.workers import core_count
+from overlens.errors import OverlensError
 from overlens.files import PathLike
 from overlens.labels.splits import Purpose
+from overlens.labels.vector_files import OBJECT_SUFFIXES
 from overlens.models.runtime import Classifier
 from overlens.progress import Progress
 
@@ -20,6 +23,12 @@ HEADLINES = {
     "landcover": ("miou", "miou_per_image", "accuracy"),
     "classify": ("macro_f1", "accuracy"),
 }
+_VIEWS = ("before", "after", "both")
+
+
+def is_footprints(model: str) -> bool:
+    """Whether this names a vector file of results, which stands in for a buildings model."""
+    return Path(model).suffix.lower() in OBJECT_SUFFIXES
 
 
 @dataclass
@@ -35,18 +44,36 @@ class Evaluator:
     second_look: PathLike | None = None
     localiser: PathLike | None = None  # for damage end to end
     purpose: Purpose = "evaluate"
+    views: str = "before"
+    flips: bool = False
+
+    def __post_init__(self) -> None:
+        if self.views not in _VIEWS:
+            raise OverlensError(f"--views is {self.views!r}. Choose from: {', '.join(_VIEWS)}.")
+        if self.task != "buildings" and (self.flips or self.views != "before"):
+            option = "--flips" if self.flips else "--views"
+            raise OverlensError(f"{option} is for buildings, not {self.task}. Leave it out.")
 
     @cached_property
     def datasets(self) -> Sequence[Any]:
         return self.labelled.open(self.task, self.purpose)
 
+    def several(self, models: Sequence[str]) -> tuple[list[dict[str, Any]], Callable[[], str]]:
+        """Return each model's summary, and a function that writes the first one's report."""
+        if self.task == "buildings":
+            from overlens.api.evaluations.buildings import BuildingsEvaluation
+
+            cores = self.workers or core_count()
+            return BuildingsEvaluation(self.datasets, self.views, self.flips, self.tile, cores, self.progress)(models)
+        summary, render = self(models[0])
+        return [summary, *(self(model)[0] for model in models[1:])], render
+
     def __call__(self, model: str) -> tuple[dict[str, Any], Callable[[], str]]:
         """Return the summary, and a function that writes the report."""
         datasets, tile, progress, cores = self.datasets, self.tile, self.progress, self.workers or core_count()
         if self.task == "buildings":
-            from overlens.api.evaluations.buildings import evaluate_buildings
-
-            return evaluate_buildings(datasets, model, tile, cores, progress)
+            (summary,), render = self.several([model])
+            return summary, render
         if self.task == "objects":
             from overlens.api.evaluations.objects import evaluate_objects
 

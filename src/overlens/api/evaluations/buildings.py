@@ -1,92 +1,168 @@
-"""Evaluate a buildings model."""
+"""Evaluate buildings models, or files of their footprints."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
+from overlens.api.evaluations import is_footprints
+from overlens.api.evaluations.after_images import AfterImages, after_images
+from overlens.api.evaluations.predictions import Predicted, from_file, from_model
 from overlens.engine.scenes import SceneRun
 from overlens.errors import LabelError
-from overlens.imagery.describe import assumptions
 from overlens.imagery.picture import encode_picture
 from overlens.imagery.reader import Reader
+from overlens.imagery.source import open_dataset
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.progress import Progress
+from overlens.scoring.analysis import Conditions, Outcome, agreement, analyse
+from overlens.scoring.analysis_report import analysis_sections, paragraph
+from overlens.scoring.analysis_tables import RENDERED, data_sets
 from overlens.scoring.counts import Counts
-from overlens.scoring.matching import Comparison, compare
+from overlens.scoring.matching import compare
 from overlens.scoring.report import PICTURE_PX, PICTURES, draw_comparison, figures_of, page, table
-from overlens.tasks.buildings.footprints import Footprints, join_footprints
-from overlens.tasks.buildings.scenes import Search
 
 _MIN_AREA_M2 = 5  # SpaceNet's 20 square pixels, at 0.5 m
-_HEADINGS = ("Data", "F1", "95% interval", "Precision", "Recall", "Found", "False", "Missed", "Labelled ground")
+
+_Outcomes = dict[SceneRun, Outcome]
 
 
-def evaluate_buildings(
-    opened: Sequence[Dataset], model: str, tile: int | None, workers: int | None, progress: Progress
-) -> tuple[dict[str, Any], Callable[[], str]]:
-    datasets = [replace(d, scenes=[scene for scene in d.scenes if not scene.loose] or d.scenes) for d in opened]
-    scenes = [scene for dataset in datasets for scene in dataset.scenes]
-    mosaics, regions = [scene.mosaic for scene in scenes], [scene.region for scene in scenes]
-    search = Search(mosaics, [model], areas=regions, tile=tile, workers=workers)
+@dataclass
+class BuildingsEvaluation:
+    """Scores any number of models against the same labels."""
 
-    found = defaultdict(list)
-    for run, footprints in search.footprints(progress):
-        found[run].append(footprints)
-    outcomes = {
-        run: _compare(scene, run, join_footprints(found[run])) for scene, run in zip(scenes, search.runs, strict=True)
-    }
-    in_order = (outcome.counts for outcome in outcomes.values())
-    counts = [sum(islice(in_order, len(dataset.scenes)), Counts()) for dataset in datasets]
-    total = sum(counts, Counts())
-    if total == Counts():
-        raise LabelError(
-            f"{datasets[0].path} has no label and no footprint on the scored ground. Check --aoi and the labels."
-        )
-    summary = {
-        "model": model,
-        "task": "buildings",
-        **total.summary(interval=True),
-        "data": [d.summary() | c.summary(interval=True) for d, c in zip(datasets, counts, strict=True)],
-        "notes": assumptions(mosaics, search.model.card.scale) + [note for d in datasets for note in d.notes],
-    }
-    return summary, lambda: _report(summary, outcomes)
+    opened: Sequence[Dataset]
+    views: str
+    flips: bool
+    tile: int | None
+    workers: int
+    progress: Progress
+
+    def __call__(self, models: Sequence[str]) -> tuple[list[dict[str, Any]], Callable[[], str]]:
+        """Return each model's summary, and a function that writes the report. The first summary holds the others."""
+        summaries, outcomes = zip(*map(self._evaluate, models), strict=True)
+        first = summaries[0]
+        if len(models) > 1:
+            first["against"] = list(summaries[1:])
+            comparisons = [[outcome.comparison for outcome in each[0].values()] for each in outcomes]
+            first["agreement"] = agreement(comparisons)
+        return list(summaries), lambda: _report(first, outcomes[0])
+
+    @cached_property
+    def _before(self) -> list[Dataset]:
+        if self.views == "after":
+            return []
+        datasets = [replace(d, scenes=[scene for scene in d.scenes if not scene.loose]) for d in self.opened]
+        if self.views == "before":  # a folder of after-images alone is then scored as it lies
+            return [own if own.scenes else whole for own, whole in zip(datasets, self.opened, strict=True)]
+        return [dataset for dataset in datasets if dataset.scenes]
+
+    @cached_property
+    def _after(self) -> AfterImages:
+        after = after_images(self.opened if self.views != "before" else [], self.workers, self.progress)
+        if self.views != "before" and not after.datasets:
+            raise LabelError(
+                f"--views is {self.views}, but {self.opened[0].path} has no after-images in xBD's layout. Leave it out."
+            )
+        return after
+
+    def _evaluate(self, model: str) -> tuple[dict[str, Any], list[_Outcomes]]:
+        """Return the summary, and the outcomes of each view. The first view gives the headline."""
+        views = [datasets for datasets in (self._before, self._after.datasets) if datasets]
+        scenes = [scene for datasets in views for dataset in datasets for scene in dataset.scenes]
+        if is_footprints(model):
+            predicted, notes = from_file(Path(model), scenes)
+        else:
+            options = {"tile": self.tile, "workers": self.workers, "flips": self.flips}
+            predicted, notes = from_model(model, scenes, self.progress, **options)
+        in_order = ((each.run, _compare(scene, each)) for scene, each in zip(scenes, predicted, strict=True))
+        outcomes = [dict(islice(in_order, sum(len(dataset.scenes) for dataset in datasets))) for datasets in views]
+        figures = [_figures(datasets, list(each.values())) for datasets, each in zip(views, outcomes, strict=True)]
+        if not any(figures[0][key] for key in ("tp", "fp", "fn")):
+            raise LabelError(
+                f"{views[0][0].path} has no label and no footprint on the scored ground. Check --aoi and the labels."
+            )
+        summary = {
+            "model": model,
+            "task": "buildings",
+            "views": self.views if self._before else "after",
+            **figures[0],
+            "notes": notes + [note for dataset in self.opened for note in dataset.notes] + self._notes(),
+        }
+        if self._after.datasets:
+            summary["after"] = figures[-1] | {"aligned": self._after.aligned, "unaligned": self._after.unaligned}
+        return summary, outcomes
+
+    def _notes(self) -> list[str]:
+        if self._after.unaligned:
+            return [f"On {self._after.unaligned:,} after-image(s) no shift stands out, so their labels are not moved."]
+        return [
+            f"{dataset.path} has only after-images, whose labels can sit some pixels off. --views after aligns them."
+            for dataset in self._before
+            if dataset.scenes[0].loose
+        ]
 
 
-def _report(summary: dict[str, Any], outcomes: dict[SceneRun, Comparison]) -> str:
-    lead = (
-        f"Footprint F1 is {summary['f1']:.3f}. A footprint is found when its IoU with a labelled building is above 0.5."
-    )
-    sections = {
-        "Each data set": table(_HEADINGS, [_cells(data) for data in summary["data"]]),
-        "The scenes with the most errors": figures_of(_worst_pictures(outcomes)),
-    }
-    return page(summary["model"], lead, sections)
-
-
-def _cells(data: dict[str, Any]) -> list[str]:
-    shares = [f"{data[key]:.3f}" for key in ("precision", "recall")]
-    interval = "{:.3f} to {:.3f}".format(*data["f1_interval"])
-    counts = [str(data[key]) for key in ("tp", "fp", "fn")]
-    return [data["path"], f"{data['f1']:.3f}", interval, *shares, *counts, data["labelled_ground"]]
-
-
-def _compare(scene: LabelledScene, run: SceneRun, found: Footprints) -> Comparison:
+def _compare(scene: LabelledScene, predicted: Predicted) -> Outcome:
+    (run, shapes, scores), mosaic = predicted, scene.mosaic
     with Reader(run.mosaic, run.grid) as reader:
         region = reader.valid_area(run.blocks)
     if scene.region is not None:
         region &= scene.region
     min_area = _MIN_AREA_M2 / run.grid.gsd**2 * abs(run.grid.transform.determinant)
-    return compare(scene.buildings, *found, region=region, ignored=scene.ignored, min_area=min_area)
+    comparison = compare(scene.buildings, shapes, scores, region=region, ignored=scene.ignored, min_area=min_area)
+    angle, azimuth = mosaic.look or (None, None)
+    conditions = Conditions(angle, azimuth, scene.sun_azimuth, scene.collect)
+    return Outcome(comparison, mosaic.areas_m2(comparison.truths), conditions)
 
 
-def _worst_pictures(outcomes: dict[SceneRun, Comparison]) -> list[tuple[str, bytes]]:
-    worst = sorted(outcomes.items(), key=lambda pair: -pair[1].counts.fp - pair[1].counts.fn)[:PICTURES]
-    return [
-        (
-            run.mosaic.name,
-            encode_picture(draw_comparison(run.mosaic, run.grid, outcome, "", PICTURE_PX), ".jpg"),
+def _figures(datasets: Sequence[Dataset], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    in_order = (outcome.comparison.counts for outcome in outcomes)
+    counts = [sum(islice(in_order, len(dataset.scenes)), Counts()) for dataset in datasets]
+    data = [
+        dataset.summary() | total.summary(interval=True) | {"rendered": any(map(_rendered, dataset.scenes))}
+        for dataset, total in zip(datasets, counts, strict=True)
+    ]
+    return {
+        **sum(counts, Counts()).summary(interval=True),
+        "rendered": any(each["rendered"] for each in data),
+        "data": data,
+        **analyse(outcomes),
+    }
+
+
+def _rendered(scene: LabelledScene) -> bool:
+    with ExitStack() as closing:
+        tags = open_dataset(scene.mosaic.sources[0].path, closing).tags()
+    return "Rendered by overlens" in tags.get("TIFFTAG_IMAGEDESCRIPTION", "")
+
+
+def _report(summary: dict[str, Any], outcomes: list[_Outcomes]) -> str:
+    lead = (
+        f"Footprint F1 is {summary['f1']:.3f}. A footprint is found when its IoU with a labelled building is above 0.5."
+    )
+    if summary["rendered"]:
+        lead = f"{RENDERED} {lead}"
+    if "after" in summary:
+        lead += (
+            f" On the after-images F1 is {summary['after']['f1']:.3f}. There, each image's labels are first moved "
+            "onto it, and only buildings with no or minor damage count."
         )
-        for run, outcome in worst
+    sections = analysis_sections(summary) | {"Each data set": table(*data_sets(summary["data"]))}
+    if summary["notes"]:
+        sections["Notes"] = "".join(map(paragraph, summary["notes"]))
+    for kind, each in zip(("scenes", "after-images"), outcomes, strict=False):
+        sections[f"The {kind} with the most errors"] = figures_of(_worst_pictures(each))
+    return page(summary["model"], lead, sections)
+
+
+def _worst_pictures(outcomes: _Outcomes) -> list[tuple[str, bytes]]:
+    comparisons = [(run, outcome.comparison) for run, outcome in outcomes.items()]
+    worst = sorted(comparisons, key=lambda pair: -pair[1].counts.fp - pair[1].counts.fn)[:PICTURES]
+    return [
+        (run.mosaic.name, encode_picture(draw_comparison(run.mosaic, run.grid, comparison, "", PICTURE_PX), ".jpg"))
+        for run, comparison in worst
     ]
