@@ -47,7 +47,8 @@ def inspect(
         raise OverlensError(f"There is no task named {task!r}. Choose from: {', '.join(TASKS)}.")
     if task != "buildings" or (file.is_dir() and holds_labels(file)):
         datasets = Labelled([name], gsd, bands, layer, class_column, object_size, classes).open(task, "all")
-        return {"kind": "data set", "data": [dataset.summary() for dataset in datasets]}
+        data = [each.summary() | (each.describe_looks() if task == "buildings" else {}) for each in datasets]
+        return {"kind": "data set", "data": data}
     if file.suffix.lower() in VECTOR_SUFFIXES:
         return _describe_vectors(file, layer)
 

@@ -19,6 +19,7 @@ from overlens.imagery.dsm import Dsm, open_dsm
 from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_extent, reproject_points
 from overlens.imagery.look import Look, LookLike, parse_look
 from overlens.imagery.source import Source, find_rasters, open_source
+from overlens.imagery.viewing import Viewing, shared_viewing
 
 _SAME_GROUND_IOU = 0.8
 _ADJOINING_PX = 2
@@ -51,12 +52,19 @@ class Mosaic:
         return self.sources[0].placed_by is not None
 
     @cached_property
+    def viewing(self) -> Viewing | None:
+        """What the files say of the look and the sun, if they agree."""
+        return shared_viewing(self.sources)
+
+    @property
     def look(self) -> Look | None:
-        return self.stated_look
+        return self.stated_look or (self.viewing.look if self.viewing else None)
 
     @property
     def sun_azimuth(self) -> float | None:
-        return self.stated_sun
+        if self.stated_sun is not None:
+            return self.stated_sun
+        return self.viewing.sun_azimuth if self.viewing else None
 
     @cached_property
     def outlines(self) -> Shapes:

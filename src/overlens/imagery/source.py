@@ -27,6 +27,7 @@ from overlens.imagery.tile_names import WEB_MERCATOR, tile_transform
 RASTER_SUFFIXES = frozenset(
     (".tif", ".tiff", ".gtiff", ".vrt", ".png", ".jpg", ".jpeg", ".jp2", ".webp", ".bmp", ".img", ".ntf")
 )
+RENDERED = "Rendered by overlens; not a real place"  # the description in such a file
 
 _SMALL_FILE_PX = 1024
 _LARGE_PHOTO_PX = range(4_000_000, 65_000_000)
@@ -55,6 +56,7 @@ class Source:
     step: tuple[float, float] = (1, 1)  # full-resolution columns and rows in one pixel
     orientation: int = UPRIGHT  # as in EXIF; the width and height are those after turning
     large_photo: bool = False  # slow to decode twice, yet small enough to hold
+    rendered: bool = False
 
     @property
     def name(self) -> str:
@@ -183,6 +185,7 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             striped=_is_striped(dataset),
             overviews=() if chosen.reason == "palette" else _overviews(dataset, path),
             large_photo=dataset.driver == "JPEG" and not placed_by and math.prod(dataset.shape) in _LARGE_PHOTO_PX,
+            rendered=dataset.get_tag_item("TIFFTAG_IMAGEDESCRIPTION") == RENDERED,
         )
         return source if placed_by else source.turned(read_orientation(dataset))
 

@@ -54,6 +54,19 @@ class Dataset:
     faults: Counter[str]
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def rendered(self) -> bool:
+        return any(source.rendered for scene in self.scenes for source in scene.mosaic.sources)
+
+    def describe_looks(self) -> dict[str, Any]:
+        """Unlike `summary`, this reads every scene's metadata."""
+        angles = [look.angle for scene in self.scenes if (look := scene.mosaic.look)]
+        return {
+            "scenes_with_look": len(angles),
+            "look_angles": [min(angles), max(angles)] if angles else None,
+            "scenes_with_roofs": sum(scene.roofs is not None for scene in self.scenes),
+        }
+
     def summary(self) -> dict[str, Any]:
         return {
             "path": str(self.path),
@@ -64,6 +77,7 @@ class Dataset:
             "repaired": self.faults["repaired"],
             "dropped": self.faults["dropped"],
             "labelled_ground": self.coverage,
+            "rendered": self.rendered,
             "notes": self.notes,
         }
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from overlens.files import files_under
+from overlens.imagery.atlanta import find_collect
 from overlens.imagery.bands import Bands
 from overlens.imagery.ground import reproject
 from overlens.imagery.mosaic import Mosaic
@@ -41,7 +42,9 @@ def read_spacenet(folder: Path, bands: Sequence[int] | None, gsd: float | None) 
             if source.band_count == 4 and source.bands.guessed:
                 source = replace(source, bands=Bands((3, 2, 1), "in SpaceNet order"))
             buildings = reproject(vectors.shapes, vectors.crs, source.crs)
-            scenes.append(LabelledScene(Mosaic((source,), gsd), buildings, place=chip))
+            scenes.append(
+                LabelledScene(Mosaic((source,), gsd), buildings, place=chip, collect=find_collect(str(path))[0])
+            )
     return Dataset(folder, "SpaceNet", scenes, "whole images", faults)
 
 

@@ -15,10 +15,13 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from overlens.arrays import Ids, Shapes
+from overlens.arrays import Floats, Ids, Shapes
 from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs, reproject_extent
+from overlens.labels.roofs import ROOF_COLUMNS
 from overlens.labels.vector_files import VECTOR_SUFFIXES as VECTOR_SUFFIXES
+
+_COLUMNS = ["image", *ROOF_COLUMNS, *map(str.upper, ROOF_COLUMNS)]  # Shapefiles often have capitals
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Vectors:
     crs: str | None  # None when the file has none, or claims degrees for numbers that cannot be
     images: Any  # each shape's `image` column, or None
     faults: Counter[str]
+    offsets: Floats  # each shape's `ROOF_COLUMNS`, or NaN
 
     @cached_property
     def _index(self) -> Any:
@@ -43,7 +47,7 @@ class Vectors:
 def read_vectors(path: Path, layer: str | None = None, choose_with: str = "--layer") -> Vectors:
     """Read a file's polygons. A file with several layers of polygons needs `layer`."""
     with reading(path):
-        wkb, crs, images = (
+        wkb, crs, columns = (
             _read_parquet(path) if "parquet" in path.suffix.lower() else _read_ogr(path, layer, choose_with)
         )
     features = shapely.from_wkb(wkb, on_invalid="fix")
@@ -53,7 +57,15 @@ def read_vectors(path: Path, layer: str | None = None, choose_with: str = "--lay
     if len(wkb) and not len(shapes):
         raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
     crs = credible_crs(crs, shapely.total_bounds(shapes)) if len(shapes) else crs
-    return Vectors(path, shapes, crs, None if images is None else images[feature_of[kept]], faults)
+    columns = {name.lower(): values[feature_of[kept]] for name, values in columns.items()}
+    return Vectors(path, shapes, crs, columns.get("image"), faults, _offsets(path, columns, len(shapes)))
+
+
+def _offsets(path: Path, columns: dict[str, Any], count: int) -> Floats:
+    try:
+        return np.column_stack([columns.get(name, np.full(count, np.nan)).astype(float) for name in ROOF_COLUMNS])
+    except (TypeError, ValueError) as error:
+        raise LabelError(f"{path} has a bad {' or '.join(ROOF_COLUMNS)}: {error}. Give numbers of metres.") from error
 
 
 @contextmanager
@@ -101,10 +113,10 @@ def _read_ogr(path: Path, layer: str | None, choose_with: str) -> tuple[Any, str
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # GDAL's remarks on open rings and measures; `repair` sees to both
         layer = layer or only_polygon_layer(path, choose_with)
-        meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer, columns=["image"], force_2d=True)
+        meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer, columns=_COLUMNS, force_2d=True)
     if wkb is None:
         raise LabelError(f"{path} has no geometry. Give a file of polygons.")
-    return wkb, meta["crs"], fields[0] if fields else None
+    return wkb, meta["crs"], dict(zip(meta["fields"], fields, strict=True))
 
 
 def polygon_layers(path: Path, *, points: bool = False) -> list[str]:
@@ -133,4 +145,8 @@ def read_geoparquet(path: Path) -> tuple[Any, str, str | None]:
 
 def _read_parquet(path: Path) -> tuple[Any, str | None, Any]:
     table, geometry, crs = read_geoparquet(path)
-    return table[geometry].to_numpy(), crs, table["image"].to_numpy() if "image" in table.column_names else None
+    return (
+        table[geometry].to_numpy(),
+        crs,
+        {name: table[name].to_numpy() for name in _COLUMNS if name in table.column_names},
+    )

@@ -12,9 +12,9 @@ import shapely
 from overlens.arrays import Shapes
 from overlens.errors import LabelError
 from overlens.files import files_under
-from overlens.imagery.look import Look
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.source import RASTER_SUFFIXES, open_source
+from overlens.imagery.viewing import xbd_viewing
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.labels.vectors import repair
 
@@ -50,9 +50,8 @@ def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> 
             raise LabelError(f"{label} is not an xBD label file ({error!r}). Get a new copy.") from error
         shapes, kept, faults = repair(outlines)
         source = open_source(str(images[label.stem]), bands).without_georeference()
-        told = document.get("metadata", {})
-        look = Look(told["off_nadir_angle"], told["target_azimuth"]) if "target_azimuth" in told else None
-        mosaic = Mosaic((source,), gsd or GSD, stated_look=look, stated_sun=told.get("sun_azimuth"))
+        look, sun, _ = xbd_viewing(document) or (None, None, None)
+        mosaic = Mosaic((source,), gsd or GSD, stated_look=look, stated_sun=sun)
         place, after = label.stem.rsplit("_", 2)[0], label.stem.endswith("_post_disaster")
         yield XbdImage(mosaic, place, after, shapes, [grades[i] for i in kept], faults)
 

@@ -15,13 +15,13 @@ from overlens.synthesis.town import ROAD_WIDTH, Building, Town
 _OVERSAMPLING = 2
 _SUN = np.array([0.38, 0.52, 0.765])  # towards it: east, south, up
 _LEAN = np.array([-0.03, -0.11])  # how far a point appears moved for each metre of height
-_SKY_LIGHT = np.array([0.36, 0.4, 0.48])
+SKY_LIGHT = np.array([0.36, 0.4, 0.48])
 _GRASS, _SOIL, _ASPHALT, _CONCRETE = (78, 102, 60), (138, 124, 94), (104, 104, 106), (164, 160, 150)
 _LEAVES, _WALLS = (52, 80, 44), (168, 160, 148)
 
 
 @dataclass
-class _Surface:
+class Surface:
     step: float  # metres a cell
     heights: Floats
     colours: Floats
@@ -43,38 +43,38 @@ class _Surface:
 def render_town(town: Town, gsd: float, rng: np.random.Generator) -> Pixels:
     """Return an RGB image of the town with pixels of `gsd` metres."""
     side = round(town.side / gsd)
-    surface = _ground(town, side * _OVERSAMPLING, rng)
-    _plant(surface, town.trees, rng)
+    surface = lay_ground(town, side * _OVERSAMPLING, rng)
+    plant(surface, town.trees, rng)
     built = surface.inside([building.footprint for building in town.buildings])
     for building in town.buildings:
-        _build(surface, building)
-    surface.colours *= 1 + 0.03 * _noise(len(built), 1 / surface.step, rng)[..., None]
+        build(surface, building)
+    surface.colours *= 1 + 0.03 * smooth_noise(len(built), 1 / surface.step, rng)[..., None]
 
     seen = _lean(surface, _light(surface), built)
     image = cv2.resize(cv2.GaussianBlur(seen, (0, 0), 0.7), (side, side), interpolation=cv2.INTER_AREA)
     return np.asarray((image + rng.normal(8, 1.5, image.shape)).clip(0, 255), dtype=np.uint8)
 
 
-def _noise(side: int, grain: float, rng: np.random.Generator) -> Floats:
+def smooth_noise(side: int, grain: float, rng: np.random.Generator) -> Floats:
     """Smooth noise of about unit strength, with blobs `grain` cells wide."""
     coarse = rng.standard_normal((int(side / grain) + 2,) * 2, dtype=np.float32)
     return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
 
 
-def _ground(town: Town, side: int, rng: np.random.Generator) -> _Surface:
+def lay_ground(town: Town, side: int, rng: np.random.Generator) -> Surface:
     step = town.side / side
     dryness = 0.3 + sum(
-        weight * _noise(side, metres / step, rng) for metres, weight in ((45, 0.2), (9, 0.12), (2, 0.07))
+        weight * smooth_noise(side, metres / step, rng) for metres, weight in ((45, 0.2), (9, 0.12), (2, 0.07))
     )
     colours = (_GRASS + np.clip(dryness, 0, 1)[..., None] * np.subtract(_SOIL, _GRASS)).astype(np.float32)
-    surface = _Surface(step, np.zeros((side, side), dtype=np.float32), colours)
+    surface = Surface(step, np.zeros((side, side), dtype=np.float32), colours)
     colours[surface.inside([town.roads.buffer(ROAD_WIDTH / 2 + 1), *town.drives])] = _CONCRETE
     colours[surface.inside([town.roads.buffer(ROAD_WIDTH / 2)])] = _ASPHALT
     return surface
 
 
-def _plant(surface: _Surface, trees: Floats, rng: np.random.Generator) -> None:
-    foliage = _noise(len(surface.heights), 1.3 / surface.step, rng)
+def plant(surface: Surface, trees: Floats, rng: np.random.Generator) -> None:
+    foliage = smooth_noise(len(surface.heights), 1.3 / surface.step, rng)
     for x, y, radius in trees:
         box, at = surface.cells(x - 1.3 * radius, y - 1.3 * radius, x + 1.3 * radius, y + 1.3 * radius)
         dome = 1 - np.square(at - (x, y)).sum(axis=2) / radius**2 + 0.15 * foliage[box]
@@ -84,7 +84,7 @@ def _plant(surface: _Surface, trees: Floats, rng: np.random.Generator) -> None:
         surface.colours[box][shows] = _LEAVES * rng.uniform(0.85, 1.2, 3) ** 0.5 * rng.uniform(0.8, 1.25)
 
 
-def _build(surface: _Surface, building: Building) -> None:
+def build(surface: Surface, building: Building) -> None:
     for wing in building.wings:
         box, at = surface.cells(*wing.bounds)
         first, second, _, last = shapely.get_coordinates(wing)[:4]
@@ -104,7 +104,7 @@ def _shifted(array: Floats, by: Floats) -> Floats:
     return cv2.warpAffine(array, matrix, array.shape[1::-1], flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _light(surface: _Surface) -> Floats:
+def _light(surface: Surface) -> Floats:
     heights = surface.heights
     south, east = (slope.clip(-1.2, 1.2) for slope in np.gradient(heights, surface.step))
     facing = (_SUN[2] - east * _SUN[0] - south * _SUN[1]) / np.sqrt(1 + east**2 + south**2)
@@ -112,10 +112,10 @@ def _light(surface: _Surface) -> Floats:
     for metres in np.arange(2, heights.max() / _SUN[2] / surface.step) * surface.step:
         sunlit &= _shifted(heights, -metres * _SUN[:2] / surface.step) <= heights + metres * _SUN[2]
     direct = (facing.clip(0) * sunlit / _SUN[2])[..., None]
-    return np.asarray(surface.colours * (_SKY_LIGHT + direct * (1 - _SKY_LIGHT)), dtype=np.float32)
+    return np.asarray(surface.colours * (SKY_LIGHT + direct * (1 - SKY_LIGHT)), dtype=np.float32)
 
 
-def _lean(surface: _Surface, lit: Floats, built: Mask) -> Floats:
+def _lean(surface: Surface, lit: Floats, built: Mask) -> Floats:
     """Stack slices of the surface from the ground up, each moved a little further, so that walls show."""
     rise = surface.step / np.linalg.norm(_LEAN)
     seen = lit.copy()

@@ -6,11 +6,13 @@ import numpy as np
 import rasterio
 from affine import Affine
 
+from overlens.arrays import Floats, Pixels
 from overlens.files import publishing
 from overlens.imagery.ground import apply_affine
+from overlens.imagery.source import RENDERED
 from overlens.labels.output import Features, VectorOutput
 from overlens.synthesis.render import render_town
-from overlens.synthesis.town import plan_town
+from overlens.synthesis.town import Building, plan_town
 
 # In the open Atlantic, so that nobody takes it for a real place.
 CRS, CORNER = "EPSG:32625", (500_000, 3_500_000)
@@ -24,18 +26,27 @@ def write_town(
     rng = np.random.default_rng(seed)
     town = plan_town(side, rng)
     to_map = Affine(1, 0, CORNER[0], 0, -1, CORNER[1])
-    with publishing(scene, overwrite=overwrite) as draft:
-        pixels = render_town(town, gsd, rng)
-        profile = {
-            "width": len(pixels),
-            "height": len(pixels),
-            "count": 3,
-            "dtype": "uint8",
-            "compress": "deflate",
-        }
-        transform = to_map @ Affine.scale(side / len(pixels))
-        with rasterio.open(draft, "w", "GTiff", crs=CRS, transform=transform, tiled=True, **profile) as file:
-            file.write(pixels.transpose(2, 0, 1))
-            file.update_tags(TIFFTAG_IMAGEDESCRIPTION="Rendered by overlens; not a real place")
-    footprints = apply_affine(np.array([building.footprint for building in town.buildings]), to_map)
-    labels.write([Features(footprints, {"class": ["building"] * len(footprints)})], {"class": "string"}, CRS)
+    write_scene(scene, render_town(town, gsd, rng), side, to_map, {}, overwrite=overwrite)
+    write_footprints(labels, town.buildings, to_map, {})
+
+
+def write_scene(
+    path: Path, pixels: Pixels, side: float, to_map: Affine, tags: dict[str, float], *, overwrite: bool
+) -> None:
+    """Save a square image, `side` metres across, and mark it as rendered."""
+    profile = {"width": len(pixels), "height": len(pixels), "count": 3, "dtype": "uint8", "compress": "deflate"}
+    transform = to_map @ Affine.scale(side / len(pixels))
+    with (
+        publishing(path, overwrite=overwrite) as draft,
+        rasterio.open(draft, "w", "GTiff", crs=CRS, transform=transform, tiled=True, **profile) as file,
+    ):
+        file.write(pixels.transpose(2, 0, 1))
+        file.update_tags(TIFFTAG_IMAGEDESCRIPTION=RENDERED, **tags)
+
+
+def write_footprints(
+    labels: VectorOutput, buildings: list[Building], to_map: Affine, numbers: dict[str, Floats]
+) -> None:
+    footprints = apply_affine(np.array([building.footprint for building in buildings], dtype=object), to_map)
+    features = Features(footprints, {"class": ["building"] * len(footprints), **numbers})
+    labels.write([features], {"class": "string"} | dict.fromkeys(numbers, "float64"), CRS)
