@@ -209,14 +209,27 @@ def wrap(
 def score(
     challenge: Annotated[str, Argument(help="Whose rules to score by: spacenet, xview2, xview, dota or coco.")],
     truth: Annotated[Path, Argument(help="The challenge's truth file, or folder.")],
-    predictions: Annotated[Path, Argument(help="A submission.")],
+    predictions: Annotated[list[Path], Argument(help="A submission, or for SpaceNet several to compare.")],
     min_area: Annotated[float, Option(metavar="PIXELS", help="Leave out SpaceNet's polygons under this area.")] = 20,
     masks: Annotated[bool, Option("--masks", help="Score COCO's masks, where there are boxes too.")] = False,
     max_detections: Annotated[int, Option(metavar="N", help="COCO's limit for each image and class.")] = 100,
+    analyse: Annotated[bool, Option("--analyse", help="Break SpaceNet's F1 down by angle, area and more.")] = False,
+    report: Annotated[Path | None, Option(metavar="F.html", help="Also write that analysis as a page.")] = None,
+    gsd: Annotated[float | None, Option(metavar="METRES", help="The pixel size, for recall by area.")] = None,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Score a submission as a challenge's own scorer does."""
     summary = overlens.score(
-        challenge, truth, predictions, min_area=min_area, masks=masks, max_detections=max_detections
+        challenge,
+        truth,
+        predictions,
+        min_area=min_area,
+        masks=masks,
+        max_detections=max_detections,
+        analyse=analyse,
+        report=report,
+        gsd=gsd,
+        overwrite=overwrite,
     )
-    show(summary, summaries.score, as_json=json)
+    show(summary, analysis.score, as_json=json)

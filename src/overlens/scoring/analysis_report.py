@@ -32,7 +32,7 @@ def paragraph(text: str) -> str:
 
 
 def _shown(rows: Table) -> str:
-    return f"<figure>{table(*rows)}</figure>" if rows.rows else ""
+    return f'<figure style="font-size: .8rem; white-space: nowrap">{table(*rows)}</figure>' if rows.rows else ""
 
 
 def _by_angle(series: Series) -> str:
@@ -53,10 +53,12 @@ def _by_angle(series: Series) -> str:
 def _by_direction(series: Series) -> str:
     parts = []
     for key in ("by_direction", "by_sun"):
+        ways = dict.fromkeys(way for each in series.values() for way in each[key])  # so that each keeps its colour
         for name, each in series.items():
             lead = f"{name}: looking" if len(series) > 1 else "looking"
             if len(each[key]) > 1:
-                parts.append(_f1_in_bins({f"{lead} {way}": part for way, part in each[key].items()}, series))
+                named = {f"{lead} {way}": each[key].get(way, {"angle_bins": {}}) for way in ways}
+                parts.append(_f1_in_bins(named, series))
     return "".join(parts + [_shown(tables.breakdown(series, key, "Looking")) for key in ("by_direction", "by_sun")])
 
 

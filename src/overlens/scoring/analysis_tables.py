@@ -1,6 +1,7 @@
 """An analysis of footprints as tables of text, for the terminal and the report alike."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any, NamedTuple, TypeAlias
 
 Figures: TypeAlias = Mapping[str, Any]
@@ -18,13 +19,14 @@ class Table(NamedTuple):
 
 def series_of(summary: Figures) -> Series:
     """Return one analysis for each model, and for each of the before- and the after-images."""
-    models, series = [summary, *summary.get("against", ())], {}
-    for each in models:
+    models = [summary, *summary.get("against", ())]
+    series: dict[str, Figures] = {}
+    for each, name in zip(models, _short_names(models), strict=True):
         if each.get("views") == "both":
-            lead = f"{each['model']}, " if len(models) > 1 else ""
+            lead = f"{name}, " if len(models) > 1 else ""
             series |= {f"{lead}before": each, f"{lead}after": each["after"]}
         else:
-            series[each["model"]] = each
+            series[name] = each
     return series
 
 
@@ -109,7 +111,7 @@ def agreement(summary: Figures) -> Table:
     if not (counts := summary.get("agreement")):
         return Table([], [])
     parts = [(key, counts[key]) for key in ("none", "some", "all")]
-    parts += [(f"only {m['model']}", alone) for m, alone in zip(summary["models"], counts["alone"], strict=True)]
+    parts += [(f"only {name}", n) for name, n in zip(_short_names(summary["models"]), counts["alone"], strict=True)]
     total = max(1, sum(counts["found_by"]))
     return Table(["Found by", "Buildings", "Share"], [[name, f"{n:,}", f"{n / total:.1%}"] for name, n in parts])
 
@@ -125,6 +127,12 @@ def names_in(series: Series, key: str) -> list[str]:
 
 def share(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
+
+
+def _short_names(models: list[Figures]) -> list[str]:
+    """Leave out the folders, unless they are what tells two models apart."""
+    names = [PurePath(each["model"]).name for each in models]
+    return names if len(set(names)) == len(names) else [each["model"] for each in models]
 
 
 def _titles(series: Series, alone: str) -> list[str]:

@@ -3,19 +3,23 @@
 import csv
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Shapes
+from overlens.arrays import Floats, Mask, Shapes
 from overlens.errors import LabelError
+from overlens.imagery import atlanta
+from overlens.scoring.analysis import Conditions, Outcome, analyse, angle_bin
 from overlens.scoring.counts import Counts
-from overlens.scoring.matching import count_matches, match
+from overlens.scoring.matching import Comparison, match
 
 MIN_AREA_PX = 20
 _COLLECT = re.compile(r"Atlanta_nadir(\d+)_catid_")
+_ATLANTA_GSD = 0.5  # every collect is resampled to it
 _MAX_FIELD = 2**28  # characters; csv's own limit is less than a long outline
 
 
@@ -25,31 +29,57 @@ class _Rows(NamedTuple):
     by_image: dict[str, list[int]]
 
 
-def score_spacenet(truth: Path, proposals: Path, min_area: float = MIN_AREA_PX) -> dict[str, Any]:
-    """Score two challenge CSV files. `score` is the mean F1 of the cities, or of the look-angle bins."""
-    true, proposed = _read(truth, ranked=False), _read(proposals, ranked=True)
-    # The official rules: areas are taken before any repair, and only proposals are repaired.
-    true_kept, proposed_kept = shapely.area(true.shapes) >= min_area, shapely.area(proposed.shapes) > min_area
-    true.shapes[~shapely.is_valid(true.shapes)] = None
-    broken = ~shapely.is_valid(proposed.shapes)
-    proposed.shapes[broken] = shapely.buffer(proposed.shapes[broken], 0)
-
-    images: dict[str, Counts] = {}
-    groups: defaultdict[str, Counts] = defaultdict(Counts)
-    for image in sorted(true.by_image.keys() | proposed.by_image.keys()):
-        truths = [i for i in true.by_image.get(image, ()) if true_kept[i]]
-        offers = [i for i in proposed.by_image.get(image, ()) if proposed_kept[i]]
-        taken = match(true.shapes[truths], proposed.shapes[offers], proposed.confidences[offers])
-        images[image] = count_matches(taken, len(truths))
-        groups[group_of(image)] += images[image]
+def compare_spacenet(
+    truth: Path, submissions: Sequence[Path], min_area: float = MIN_AREA_PX
+) -> list[dict[str, Comparison]]:
+    """Match each submission with the truth, in every image that either of the two lists."""
+    true = _read(truth, ranked=False)
     if not true.by_image:
         raise LabelError(f"{truth} lists no images. Give the challenge's truth file first.")
+    # The official rules: areas are taken before any repair, and only proposals are repaired.
+    kept = shapely.area(true.shapes) >= min_area
+    true.shapes[~shapely.is_valid(true.shapes)] = None
+    return [_compare(true, kept, _read(path, ranked=True), min_area) for path in submissions]
+
+
+def _compare(true: _Rows, true_kept: Mask, proposed: _Rows, min_area: float) -> dict[str, Comparison]:
+    proposed_kept = shapely.area(proposed.shapes) > min_area
+    broken = ~shapely.is_valid(proposed.shapes)
+    proposed.shapes[broken] = shapely.buffer(proposed.shapes[broken], 0)
+    images = {}
+    for image in sorted(true.by_image.keys() | proposed.by_image.keys()):
+        rows = np.array([i for i in true.by_image.get(image, ()) if true_kept[i]], dtype=int)
+        offers = [i for i in proposed.by_image.get(image, ()) if proposed_kept[i]]
+        truths, proposals, scores = true.shapes[rows], proposed.shapes[offers], proposed.confidences[offers]
+        images[image] = Comparison(truths, rows, proposals, scores, match(truths, proposals, scores))
+    return images
+
+
+def score_spacenet(comparisons: Mapping[str, Comparison]) -> dict[str, Any]:
+    """`score` is the mean F1 of the cities, or of the look-angle bins."""
+    images = {image: comparison.counts for image, comparison in comparisons.items()}
+    groups: defaultdict[str, Counts] = defaultdict(Counts)
+    for image, counts in images.items():
+        groups[group_of(image)] += counts
     return {
         "score": sum(counts.f1 for counts in groups.values()) / len(groups),
         **sum(groups.values(), Counts()).summary(),
         "groups": {name: counts.summary() for name, counts in sorted(groups.items())},
         "images": {name: counts.summary() for name, counts in images.items()},
     }
+
+
+def analyse_spacenet(comparisons: Mapping[str, Comparison], gsd: float | None) -> dict[str, Any]:
+    """Analyse a submission by what its ImageIds tell. `gsd` is the pixel size, which SpaceNet 4's do not need."""
+    outcomes = []
+    for image, comparison in comparisons.items():
+        collect, angle = atlanta.find_collect(image)
+        conditions = Conditions(angle, atlanta.AZIMUTHS.get(collect), atlanta.SUN_AZIMUTH, collect)
+        pixel = gsd or (_ATLANTA_GSD if _COLLECT.search(image) else np.nan)
+        outcomes.append(Outcome(comparison, shapely.area(comparison.truths) * pixel**2, conditions))
+    total = sum((comparison.counts for comparison in comparisons.values()), Counts())
+    rendered = any("rendered" in image.lower() for image in comparisons)
+    return {**total.summary(interval=True), "rendered": rendered, **analyse(outcomes)}
 
 
 def group_of(image: str) -> str:
@@ -59,8 +89,7 @@ def group_of(image: str) -> str:
     ('Off-Nadir', 'AOI_2_Vegas')
     """
     if collect := _COLLECT.search(image):
-        angle = int(collect[1])
-        return "Nadir" if angle <= 25 else "Off-Nadir" if angle <= 40 else "Very-Off-Nadir"
+        return ("Nadir", "Off-Nadir", "Very-Off-Nadir")[angle_bin(int(collect[1]))]
     return image.rpartition("_")[0] or "all"
 
 

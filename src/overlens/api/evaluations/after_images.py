@@ -31,7 +31,8 @@ def after_images(datasets: Sequence[Dataset], workers: int, progress: Progress) 
 
     The shifts come from the labels and the pixels alone, so every model is scored against the same shapes.
     """
-    results, aligned, unaligned = [], 0, 0
+    results = []
+    done = aligned = unaligned = 0
     total = sum(scene.loose for dataset in datasets for scene in dataset.scenes)
     for dataset in datasets:
         before = {scene.place: scene.mosaic for scene in dataset.scenes if not scene.loose}
@@ -41,7 +42,8 @@ def after_images(datasets: Sequence[Dataset], workers: int, progress: Progress) 
             scenes.append(_lightly_damaged(scene if move is None else _moved(scene, move)))
             aligned += move is not None
             unaligned += move is None and len(scenes[-1].buildings) > 0
-            progress("Aligning labels", sum(len(each.scenes) for each in results) + len(scenes), total)
+            done += 1
+            progress("Aligning labels", done, total)
         if scenes:
             results.append(replace(dataset, scenes=scenes))
     return AfterImages(results, aligned, unaligned)

@@ -1,7 +1,6 @@
 """Evaluate buildings models, or files of their footprints."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -15,7 +14,6 @@ from overlens.engine.scenes import SceneRun
 from overlens.errors import LabelError
 from overlens.imagery.picture import encode_picture
 from overlens.imagery.reader import Reader
-from overlens.imagery.source import open_dataset
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.progress import Progress
 from overlens.scoring.analysis import Conditions, Outcome, agreement, analyse
@@ -44,12 +42,10 @@ class BuildingsEvaluation:
     def __call__(self, models: Sequence[str]) -> tuple[list[dict[str, Any]], Callable[[], str]]:
         """Return each model's summary, and a function that writes the report. The first summary holds the others."""
         summaries, outcomes = zip(*map(self._evaluate, models), strict=True)
-        first = summaries[0]
         if len(models) > 1:
-            first["against"] = list(summaries[1:])
-            comparisons = [[outcome.comparison for outcome in each[0].values()] for each in outcomes]
-            first["agreement"] = agreement(comparisons)
-        return list(summaries), lambda: _report(first, outcomes[0])
+            comparisons = [[outcome.comparison for outcome in views[0].values()] for views in outcomes]
+            summaries[0].update(against=list(summaries[1:]), agreement=agreement(comparisons))
+        return list(summaries), lambda: _report(summaries[0], outcomes[0])
 
     @cached_property
     def _before(self) -> list[Dataset]:
@@ -122,22 +118,13 @@ def _compare(scene: LabelledScene, predicted: Predicted) -> Outcome:
 def _figures(datasets: Sequence[Dataset], outcomes: Sequence[Outcome]) -> dict[str, Any]:
     in_order = (outcome.comparison.counts for outcome in outcomes)
     counts = [sum(islice(in_order, len(dataset.scenes)), Counts()) for dataset in datasets]
-    data = [
-        dataset.summary() | total.summary(interval=True) | {"rendered": any(map(_rendered, dataset.scenes))}
-        for dataset, total in zip(datasets, counts, strict=True)
-    ]
+    data = [dataset.summary() | total.summary(interval=True) for dataset, total in zip(datasets, counts, strict=True)]
     return {
         **sum(counts, Counts()).summary(interval=True),
         "rendered": any(each["rendered"] for each in data),
         "data": data,
         **analyse(outcomes),
     }
-
-
-def _rendered(scene: LabelledScene) -> bool:
-    with ExitStack() as closing:
-        tags = open_dataset(scene.mosaic.sources[0].path, closing).tags()
-    return "Rendered by overlens" in tags.get("TIFFTAG_IMAGEDESCRIPTION", "")
 
 
 def _report(summary: dict[str, Any], outcomes: list[_Outcomes]) -> str:

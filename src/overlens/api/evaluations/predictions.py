@@ -70,6 +70,8 @@ def from_file(path: Path, scenes: Sequence[LabelledScene]) -> tuple[list[Predict
             "from them, and that its CRS and its `image` column are right."
         )
     notes = list(table.notes)
+    if finder.other_image:
+        notes.append(f"{path} was made from other images, such as {finder.other_image}, and is placed by position.")
     if bare := [s for s, each in zip(scenes, predicted, strict=True) if len(s.buildings) and not len(each.shapes)]:
         notes.append(
             f"{path} has nothing on {len(bare):,} of {len(scenes):,} scene(s), such as {bare[0].mosaic.name}. "
@@ -95,6 +97,7 @@ class _Finder:
         self._images = np.array(table.column(None, ("image",)) or [""] * len(table.store), dtype=object)
         self._collects = {source.name: scene.collect for scene in scenes for source in scene.mosaic.sources}
         self._by_name = not self._collects.keys().isdisjoint(self._images)
+        self.other_image = None if self._by_name else next(filter(None, self._images), None)
         unplaced = Counter(scene.mosaic.sources[0].name for scene in scenes if not scene.mosaic.placed)
         if twice := [name for name, count in unplaced.items() if count > 1]:
             raise LabelError(
