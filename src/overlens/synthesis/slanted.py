@@ -19,7 +19,7 @@ _STEP = GSD / 2
 # Degrees off nadir and the metres resolved there, close to those of SpaceNet 4's collects.
 _RESOLUTIONS = (7, 20, 30, 40, 45, 50, 54), (0.51, 0.55, 0.62, 0.8, 0.97, 1.27, 1.67)
 _BLUR = 0.58  # a standard deviation in the sensor's pixels; it leaves a fifth of the contrast at their Nyquist limit
-_HAZE = np.float32([128, 138, 156])
+_HAZE = np.array([128, 138, 156], dtype=np.float32)
 _WALLS = np.array([(205, 200, 188), (170, 160, 144), (146, 92, 74), (124, 124, 126), (92, 108, 124), (222, 222, 220)])
 _STOREY = 3.0
 _SHADOW_SLACK = 0.4  # metres, for the rounding of cells in turning them
@@ -62,7 +62,7 @@ class Diorama:
             rasterio.features.rasterize(numbered, out=owners, transform=Affine.scale(_STEP))
         self._owners = np.where(self._heights > canopy, owners, 0)
         count = len(numbered) + 1
-        self._walls = np.float32(_WALLS[rng.integers(len(_WALLS), size=count)] * rng.uniform(0.8, 1.1, (count, 1)))
+        self._walls = _WALLS[rng.integers(len(_WALLS), size=count)] * rng.uniform(0.8, 1.1, (count, 1))
         self._glazed = np.where(grain > -0.4, np.float32(0.5), np.float32(1))
 
         south, east = (slope.clip(-1.2, 1.2) for slope in np.gradient(self._heights, np.float32(_STEP)))
@@ -85,10 +85,10 @@ class Diorama:
         return np.asarray(cv2.filter2D(image, -1, spread).round().clip(0, 255), dtype=np.uint8)
 
     def _radiance(self, look: Look, sky: Sky) -> Floats:
-        sun = _unit(np.float32([*Look(90 - sky.sun_elevation, sky.sun_azimuth).lean, 1]))[0]
-        shadows = shadow_heights(self._heights / _STEP, sky.sun_azimuth, sky.sun_elevation) * _STEP - _SHADOW_SLACK
+        sun = _unit(np.array([*Look(90 - sky.sun_elevation, sky.sun_azimuth).lean, 1], dtype=np.float32))[0]
+        ceiling = shadow_heights(self._heights / _STEP, sky.sun_azimuth, sky.sun_elevation) * _STEP - _SHADOW_SLACK
         # Eroding keeps a lit roof's rim from the shadow of its own rounded edge. A wall takes that of the ground by it.
-        shadows, front_shadows = (cv2.erode(shadows, np.ones((3, 3)), iterations=cells) for cells in (1, 2))
+        shadows, front_shadows = (cv2.erode(ceiling, np.ones((3, 3)), iterations=cells) for cells in (1, 2))
         direct = (self._up @ sun).clip(0) * (self._heights >= shadows).ravel()
         hits = trace(self._heights / _STEP, look)
         colours, direct = self._colours.take(hits.cells, axis=0), direct.take(hits.cells)
