@@ -139,6 +139,12 @@ def test_a_file_without_scores_is_compared_with_a_model(tmp_path, place, bright)
     assert "R&D" not in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
+def test_buildings_copied_from_an_existing_map_are_not_found_ones(tmp_path, place):
+    statuses = ["new", "matched", "missing", "not-observed"]
+    marked = write_vectors(tmp_path / "marked.gpkg", ON_MAP[:4], columns={"status": statuses})
+    assert counts(overlens.evaluate(marked, place, complete=True)) == (2, 0, 10)
+
+
 def test_a_footprint_counts_in_both_chips_that_it_crosses(tmp_path, bright):
     scene, cut = painted(HOUSES), int(HOUSES[5].centroid.x)
     for number, (left, right) in enumerate(((0, cut), (cut, 256))):

@@ -32,7 +32,7 @@ def paragraph(text: str) -> str:
 
 
 def _shown(rows: Table) -> str:
-    return f'<figure style="font-size: .8rem; white-space: nowrap">{table(*rows)}</figure>' if rows.rows else ""
+    return f'<figure style="font-size: .8rem">{table(*rows)}</figure>' if rows.rows else ""
 
 
 def _by_angle(series: Series) -> str:

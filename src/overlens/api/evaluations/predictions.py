@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from overlens.labels.tables import Table, read_csv, read_table
 from overlens.progress import Progress
 from overlens.tasks.buildings.footprints import join_footprints
 from overlens.tasks.buildings.scenes import Search
+from overlens.tasks.buildings.statuses import MATCHED, NEW, STATUSES
 
 _PLAIN_GSD = 0.5
 
@@ -57,6 +59,7 @@ def from_file(path: Path, scenes: Sequence[LabelledScene]) -> tuple[list[Predict
     """Return the footprints and any notes."""
     mosaics = [scene.mosaic for scene in scenes]
     table = read_csv(path, mosaics) if path.suffix.lower() == ".csv" else read_table(path, buildings=True)
+    table = _without_unfound(table)
     finder, scores, predicted = _Finder(table, scenes), _scores(table), []
     for scene in scenes:
         rows, shapes = finder.on(scene)
@@ -78,6 +81,15 @@ def from_file(path: Path, scenes: Sequence[LabelledScene]) -> tuple[list[Predict
             "Their buildings count as missed."
         )
     return predicted, notes
+
+
+def _without_unfound(table: Table) -> Table:
+    """With `--existing`, a file also holds the buildings of the user's map that the model did not find."""
+    statuses = table.column(None, ("status",))
+    if not statuses or not set(statuses) <= set(STATUSES):
+        return table
+    rows = np.flatnonzero(np.isin(statuses, (NEW, MATCHED)))
+    return replace(table, store=table.store.taken(rows), columns=table.columns.take(rows))
 
 
 def _scores(table: Table) -> Floats:
