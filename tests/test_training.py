@@ -18,10 +18,10 @@ from overlens.models.dense import Model
 from overlens.progress import silent
 from overlens.tasks.buildings.targets import encode
 from overlens.training import checkpoints, loop
+from overlens.training.buildings.crops import Cropper
 from overlens.training.buildings.losses import channel_losses
 from overlens.training.buildings.objective import align
 from overlens.training.buildings.prepare import prepare
-from overlens.training.crops import Cropper
 from overlens.training.export import export, load_weights
 from overlens.training.networks import build_network
 from overlens.training.run import Run
@@ -164,8 +164,8 @@ def test_crops_keep_labels_on_their_pixels_and_no_data_unknown(tmp_path):
     painted(houses).save(tmp_path / "a.tif", mask=np.indices((256, 256))[0] < 160)
     write_vectors(tmp_path / "b.gpkg", apply_affine(houses, HALF_METRE))
     examples = examples_of(tmp_path, tmp_path)
-    cropper = Cropper(128, 32, (0.3, 0.6), 0, lambda pixels: pixels.transpose(2, 0, 1), encode)
-    batch = cropper.draw([e.chip for e in examples], draw_shares(examples, 0.7), np.random.default_rng(0))
+    cropper = Cropper(128, 32, (0.3, 0.6), lambda pixels, lean: pixels.transpose(2, 0, 1))
+    batch = cropper.draw([e.sample for e in examples], draw_shares(examples, 0.7), np.random.default_rng(0))
     known = batch.known[:, 0] > 0
     assert ((batch.images[:, 0] > 130) == batch.targets[:, 0])[known].mean() > 0.995
     assert batch.images[:, 0][known].min() > 0

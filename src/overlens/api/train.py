@@ -12,6 +12,7 @@ from typing import Any
 from overlens.api.labelled import Labelled
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike, as_list, publishing, require_model_name
+from overlens.imagery.look import LookLike
 from overlens.labels.dataset import Data
 from overlens.labels.names import TASKS
 from overlens.progress import Progress, silent
@@ -29,10 +30,12 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     from_model: PathLike | None = None,
+    teachers: PathLike | Iterable[PathLike] | None = None,
     config: PathLike | None = None,
     seed: int = 0,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
+    look: LookLike | None = None,
     layer: str | None = None,
     class_column: str | None = None,
     object_size: float | None = None,
@@ -52,18 +55,26 @@ def train(
     `from_model` is a model file, or "starter", to go on from. Ctrl-C keeps the best model so far.
     For objects, `object_size` is the side in metres of the box around a point, and `hierarchy` groups the classes.
     For land cover, `classes` is a table that names the masks' values. `dsm` adds height, there and for buildings.
+    For buildings, `look` is the imagery's (angle, azimuth), and the mean of the `teachers` is learnt beside the labels.
     """
     started = time.monotonic()
     _check_request(task, Path(output), minutes, steps, seed)
     require_positive(minutes=minutes, steps=steps, workers=workers)
 
-    labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
+    if task != "buildings" and teachers:
+        raise OverlensError(f"--teacher is for buildings. Train {task} without it.")
+
+    labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete, look)
     with publishing(Path(output), overwrite=overwrite) as draft:
         settings, parent = _config_and_parent(task, None if config is None else Path(config), from_model)
         datasets = labelled.open(task, "train")
         for dataset in datasets:
             log.info("%s", dataset.describe())
         trainer = _trainer(task, datasets, parent, hierarchy, presume_empty=aoi is None)
+        if teachers:
+            from overlens.training.buildings.teachers import Teachers
+
+            trainer = partial(trainer, teachers=Teachers(as_list(teachers)))
 
         from overlens.training.run import Run
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
@@ -18,14 +19,13 @@ class Model(Runnable[DenseCard]):
     def __init__(self, name: str, threads: int = 1) -> None:
         super().__init__(name, "buildings", threads)
 
-    def __call__(self, pixels: Pixels, look: Look | None = None, mirror: tuple[int, int] = (1, 1)) -> Floats:
+    def __call__(self, pixels: Pixels, lean: ArrayLike = (0, 0), mirror: tuple[int, ...] = (1, 1)) -> Floats:
         """Map (rows, cols, bands) pixels to (channels, rows, cols) from 0 to 1. Sides are multiples of the stride.
 
         The network sees the image reversed across or down where `mirror` is -1.
         """
         across, down = mirror
-        lean = np.multiply(look.lean if look else (0, 0), mirror)
-        seen = dense_input(np.ascontiguousarray(pixels[::down, ::across]), self.card, lean)
+        seen = dense_input(self.card, np.ascontiguousarray(pixels[::down, ::across]), np.multiply(lean, mirror))
         output = self.run(seen[None])[0, :, ::down, ::across]
         for offset, sign in zip(output[MAPS:], mirror, strict=False):
             offset[...] = 0.5 + sign * (offset - 0.5)
@@ -54,15 +54,16 @@ class Ensemble:
         self.takes_look = any(card.takes_look for card in cards)
 
     def __call__(self, pixels: Pixels, look: Look | None = None) -> Floats:
-        total, *others = (model(pixels, look, mirror) for model in self.models for mirror in self._mirrors)
+        lean = look.lean if look else (0, 0)
+        total, *others = (model(pixels, lean, mirror) for model in self.models for mirror in self._mirrors)
         return sum(others, total) / (1 + len(others)) if others else total
 
 
-def dense_input(pixels: Pixels, card: DenseCard, lean: Floats) -> Floats:
+def dense_input(card: DenseCard, pixels: Pixels, lean: ArrayLike) -> Floats:
     """Return the (bands, rows, cols) that the card's network takes. An unknown look has a `lean` of zero."""
     count = len(card.image_bands)
     planes = normalise(pixels[..., :count], card.mean[:count], card.std[:count])
     if not card.takes_look:
         return planes
-    leans = np.broadcast_to(lean.astype(np.float32)[:, None, None], (len(LEAN), *planes.shape[1:]))
+    leans = np.broadcast_to(np.asarray(lean, dtype=np.float32)[:, None, None], (len(LEAN), *planes.shape[1:]))
     return np.concatenate([planes, leans])

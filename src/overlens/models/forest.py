@@ -32,10 +32,13 @@ class Forest(BaseModel):
 
     def probabilities(self, rows: Floats) -> Floats:
         """Map (n, features) to (n,)."""
+        return np.asarray(0.5 + 0.5 * np.tanh(self.log_odds(rows) / 2))
+
+    def log_odds(self, rows: Floats) -> Floats:
         asked, cuts, leaves = map(np.array, (self.asked, self.cuts, self.leaves))
         trees = np.arange(len(asked) // FORKS)
         at = np.zeros((len(rows), len(trees)), dtype=int)
         for _ in range(DEPTH):
             fork = trees * FORKS + at
             at = 2 * at + 1 + (np.take_along_axis(rows, asked[fork], axis=1) > cuts[fork])
-        return np.asarray(0.5 + 0.5 * np.tanh(leaves[trees * (FORKS + 1) + at - FORKS].sum(axis=1) / 2))
+        return np.asarray(leaves[trees * (FORKS + 1) + at - FORKS].sum(axis=1))

@@ -1,19 +1,15 @@
-"""Draw batches of flipped, turned, scaled and recoloured crops from prepared arrays."""
+"""Prepared chips, and the placing, turning and cutting of crops from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from overlens.arrays import Floats, Ids, Mask, Pixels
-from overlens.training.colour import vary_colours
+from overlens.arrays import Floats, Ids, Pixels
 
 NO_DATA, UNLABELLED, LABELLED, PRESUMED_EMPTY = range(4)
-
-_ON_OBJECTS = 0.75  # the share of crops placed on an object, in a chip that has any
-_ANY_SCALE = 0.35  # the share of crops at any scale of the model's range, not near the chip's own
 
 
 class ChipArrays(NamedTuple):
@@ -33,49 +29,6 @@ class Chip:
     labelled_px: int
     limits: Floats  # see `vary_colours`
     loose: bool
-
-
-class Batch(NamedTuple):
-    images: Floats  # (batch, 3, rows, cols), normalised
-    targets: Floats  # (batch, channels, rows, cols)
-    known: Floats  # (batch, 1, rows, cols), 1 where the loss counts
-    loose: Mask
-
-
-@dataclass(frozen=True)
-class Cropper:
-    side: int
-    batch: int
-    gsd_range: tuple[float, float]
-    colour: float
-    normalise: Callable[[Pixels], Floats]
-    encode: Callable[[Ids], Floats]
-
-    def draw(self, chips: Sequence[Chip], shares: Floats, rng: np.random.Generator) -> Batch:
-        """Draw a batch, taking each chip with the probability in `shares`."""
-        chosen = [chips[i] for i in rng.choice(len(chips), self.batch, p=shares)]
-        images, targets, known = map(np.stack, zip(*(self._crop(chip, rng) for chip in chosen), strict=True))
-        return Batch(images, targets, known, np.array([chip.loose for chip in chosen]))
-
-    def _crop(self, chip: Chip, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-        arrays = chip.load()
-        to_chip = self._place(chip, np.array(arrays.ids.shape[::-1]), rng)
-
-        ground, ids = (warp(array, to_chip, self.side) for array in (arrays.ground, arrays.ids))
-        pixels = vary_colours(warp(arrays.pixels, to_chip, self.side, cv2.INTER_CUBIC), chip.limits, self.colour, rng)
-        pixels = cv2.copyTo(pixels, ground)  # no data is black, as in prediction
-        known = (ground == LABELLED).astype(np.float32)[None]
-        return self.normalise(pixels), self.encode(ids), known
-
-    def _place(self, chip: Chip, size: Ids, rng: np.random.Generator) -> Floats:
-        """Return the (2, 3) matrix from the crop's pixels to the chip's."""
-        finest, coarsest = np.log(self.gsd_range)
-        log_zoom = rng.uniform(finest, coarsest) - np.log(chip.gsd) if rng.random() < _ANY_SCALE else 0
-        zoom = np.exp(log_zoom + rng.normal(0, 0.08) + rng.normal(0, 0.03, 2))
-        linear = random_rotation(rng) * zoom * (rng.choice((-1, 1)), 1)
-
-        points = chip.objects if len(chip.objects) and rng.random() < _ON_OBJECTS else chip.anywhere
-        return place_near(points[rng.integers(len(points))], linear, self.side, size, rng)
 
 
 def place_near(point: Floats, linear: Floats, side: int, size: Ids, rng: np.random.Generator) -> Floats:

@@ -87,6 +87,17 @@ def rewire_stem(network: nn.Module, old: Sequence[object], new: Sequence[object]
     )
 
 
+def rewire_head(network: nn.Module, old: int, new: int) -> None:
+    """Change the number of output channels. The first ones stay as they are, and added ones start at zero."""
+    head: Any = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)][-1]
+    if old != new:
+        head.out_channels = head.out_channels // old * new
+        for name, values in list(head.named_parameters()):
+            setattr(
+                head, name, nn.Parameter(torch.cat([values, torch.zeros_like(values)])[: head.out_channels].detach())
+            )
+
+
 def input_statistics(encoder: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Return the mean and standard deviation that the encoder was pretrained with."""
     with explained("pretrained", encoder):

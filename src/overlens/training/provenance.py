@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from overlens.imagery.bands import COLOURS, HEIGHT
+from overlens.imagery.look import LEAN
 from overlens.labels.dataset import Data, Dataset
 from overlens.models.card import BUILDINGS_FORMAT, BuildingsCredit, Card, DenseCard, PixelSizes
 from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS
@@ -30,9 +31,14 @@ def draft_card(
     config: Config,
     network: dict[str, Any],
     parent: DenseCard | None,
+    teachers: Sequence[DenseCard] = (),
 ) -> DenseCard:
     """Return the card as it stands before training: no window, no scores, and default thresholds."""
-    further = [HEIGHT] if datasets[0].scenes[0].mosaic.dsm else []
+    scenes, sources = [scene for dataset in datasets for scene in dataset.scenes], [*filter(None, [parent]), *teachers]
+    further = [HEIGHT] if scenes[0].mosaic.dsm else []
+    if (takes_look := config.training.look) is None:
+        takes_look = bool(parent and parent.takes_look) or len({scene.mosaic.look for scene in scenes} - {None}) > 1
+    further += LEAN if takes_look else ()
     data = [BuildingsCredit(**credit(d, config.card), buildings=d.summary()["buildings"]) for d in datasets]
     lean = network["decoder"] == "lean"
     return DenseCard.model_validate(
@@ -46,11 +52,11 @@ def draft_card(
             "halo": 80 if lean else 96,
             "window": None,
             "thresholds": DEFAULT_THRESHOLDS,
-            "offsets": False,
+            "offsets": config.training.offsets and any(scene.roofs is not None for scene in scenes),
             "filter": None,
             "network": network,
-            "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
-            "licence": licence(datasets, config.card, parent),
+            "training_data": list(dict.fromkeys([*(each for card in sources for each in card.training_data), *data])),
+            "licence": licence(datasets, config.card, *sources),
             "scores": {},
         }
     )
@@ -62,13 +68,13 @@ def band_statistics(further: Sequence[str], encoder: str, parent: Card | None) -
         mean, std = parent.mean[:3], parent.std[:3]
     else:
         mean, std = input_statistics(encoder) if encoder else ((_PLAIN_MEAN,) * 3, (_PLAIN_STD,) * 3)
-    centres = [0 if role == HEIGHT else _PLAIN_MEAN for role in further]
+    centres = [0 if role in (HEIGHT, *LEAN) else _PLAIN_MEAN for role in further]
     return {"bands": (*COLOURS, *further), "mean": (*mean, *centres), "std": (*std, *[_PLAIN_STD] * len(further))}
 
 
-def licence(datasets: Sequence[Data], config: CardConfig, parent: Card | None) -> str:
+def licence(datasets: Sequence[Data], config: CardConfig, *parents: Card | None) -> str:
     """Inherited terms stand, whatever the config adds to them."""
-    terms = [*(parent.licence.split(_AND) if parent else ()), config.licence]
+    terms = [*(term for parent in parents if parent for term in parent.licence.split(_AND)), config.licence]
     if any(dataset.layout == "xBD" for dataset in datasets):
         terms.insert(0, _NON_COMMERCIAL)
     return _AND.join(dict.fromkeys(term for term in terms if term and term != _UNSTATED)) or _UNSTATED

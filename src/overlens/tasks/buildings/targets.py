@@ -25,3 +25,9 @@ def encode(ids: Ids) -> Floats:
     lowest_near = cv2.erode(np.where(body, ids, np.uint16(65535)), _CONTACT)
     contact = cv2.dilate(ids, _CONTACT) > lowest_near
     return np.array([body, edge, contact], dtype=np.float32)
+
+
+def encode_offsets(ids: Ids, offsets: Floats) -> Floats:
+    """Return (2, rows, cols) from 0 to 1, given each id's way to its base in pixels. The ground is NaN."""
+    coded = (0.5 + offsets.T / (2 * MAX_OFFSET_PX)).clip(0, 1)
+    return np.pad(coded, ((0, 0), (1, 0)), constant_values=np.nan).astype(np.float32).take(ids, axis=1)

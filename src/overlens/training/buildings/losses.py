@@ -13,7 +13,7 @@ OverlapLoss = Literal["dice", "jaccard"]
 def channel_losses(logits: Tensor, targets: Tensor, known: Tensor, pixel: PixelLoss, overlap: OverlapLoss) -> Tensor:
     """Return each channel's pixel loss plus its overlap loss, over the batch's `known` pixels alone.
 
-    `logits` and `targets` are (batch, channels, rows, cols), and `known` is (batch, 1, rows, cols) of 0 and 1.
+    `logits` and `targets` are (batch, channels, rows, cols), and `known` is (batch, 1, rows, cols) of weights.
     """
     all_but_channels = (0, 2, 3)
     probabilities = torch.sigmoid(logits)

@@ -7,13 +7,17 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from overlens.arrays import Floats
+from overlens.tasks.buildings.targets import CHANNELS, MAX_OFFSET_PX
+from overlens.training.buildings.crops import Batch
 from overlens.training.buildings.losses import OverlapLoss, PixelLoss, channel_losses
-from overlens.training.crops import Batch
 from overlens.training.devices import Forward
 
 _ALIGN_FROM = 0.05  # of the budget; before that the network's outlines are no guide
+_TEACHER_SHARE = 0.5  # of the targets, where there are labels
+_OFFSET_WEIGHT = 0.05  # for each pixel of error
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,21 @@ class DenseObjective:
         logits, targets = forward(batch.images), batch.targets
         if self.slack_px and spent >= _ALIGN_FROM:
             for i in np.flatnonzero(batch.loose):
-                predicted = torch.sigmoid(logits[i].detach()).cpu().numpy()
+                predicted = torch.sigmoid(logits[i, :1].detach()).cpu().numpy()
                 targets[i] = align(targets[i], predicted, batch.known[i, 0], self.slack_px)
-        wanted, known = (torch.as_tensor(array, device=logits.device) for array in (targets, batch.known))
-        return channel_losses(logits, wanted, known, self.pixel, self.overlap) @ logits.new_tensor(self.channel_weights)
+        labels, known, taught = (torch.as_tensor(a, device=logits.device) for a in (targets, batch.known, batch.taught))
+        maps = len(CHANNELS)
+        wanted, weight, offsets = labels.split_with_sizes([maps, 1, 2], dim=1)
+        if taught.numel():  # a teacher also speaks for the ground that has no labels
+            wanted, weight = taught.lerp(wanted, (1 - _TEACHER_SHARE) * known), weight.where(known > 0, 1)
+        else:
+            weight = weight * known
+        losses = channel_losses(logits[:, :maps], wanted, weight, self.pixel, self.overlap)
+        loss = losses @ logits.new_tensor(self.channel_weights)
+        if logits.shape[1] > maps and (given := offsets.isfinite()).any():
+            errors = 2 * MAX_OFFSET_PX * (torch.sigmoid(logits[:, maps:][given]) - offsets[given])
+            loss = loss + _OFFSET_WEIGHT * functional.smooth_l1_loss(errors, torch.zeros_like(errors))
+        return loss
 
 
 def align(targets: Floats, predicted: Floats, known: Floats, slack: int) -> Floats:

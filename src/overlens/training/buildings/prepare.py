@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import shapely
 
-from overlens.arrays import Shapes
+from overlens.arrays import Floats, Shapes
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.grid import Scale, Window, plan_grid
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.reader import Reader
 from overlens.labels.dataset import Dataset, LabelledScene
+from overlens.training.buildings.crops import Sample
 from overlens.training.chips import Sheet, burn, cut_chips, onto, store_chip
 from overlens.training.run import Run
 from overlens.training.split import Example
@@ -28,28 +29,35 @@ class Outlined(Example):
 
     buildings: Shapes
     ignored: Shapes
+    sample: Sample
 
 
 @dataclass(eq=False)
 class _Sheet(Sheet[Outlined]):
     buildings: Any  # trees of shapes in grid pixels
     ignored: Any
+    roofs: Any  # in the order of the buildings; None if they are not told apart
     loose: bool
 
     def cut(self, reader: Reader, cell: Window, path: Path) -> Outlined | None:
         if (image := reader.read(cell)) is None:
             return None
-        buildings, ignored = (
-            onto(cell, tree.geometries[np.sort(tree.query(cell.box, "intersects"))])
-            for tree in (self.buildings, self.ignored)
-        )
-        ids = burn(buildings, cell)
+        trees = (self.buildings, self.ignored, self.buildings if self.roofs is None else self.roofs)
+        found = [np.sort(tree.query(cell.box, "intersects")) for tree in trees]
+        buildings, ignored, roofs = (onto(cell, tree.geometries[i]) for tree, i in zip(trees, found, strict=True))
+        ids = burn(roofs, cell)
         doubtful = burn(shapely.buffer(ignored, _IGNORED_MARGIN_PX * (2 if self.loose else 1)), cell) > 0
         labelled = image.valid & (~doubtful | (ids > 0)) & self.inside_region(cell)
-        centres = shapely.get_coordinates(shapely.point_on_surface(buildings))
+        centres = shapely.get_coordinates(shapely.point_on_surface(roofs))
         ground = image.valid.astype(np.uint8) + labelled
         chip = store_chip(path, image, ids, ground, centres, self.grid.gsd, loose=self.loose)
-        return Outlined(chip, self.dataset, self.place_of(cell), buildings, ignored) if chip else None
+        if chip is None:
+            return None
+        look, offsets = self.mosaic.look, None
+        if self.roofs is not None:
+            offsets = _middles(onto(cell, self.buildings.geometries[found[2]])) - _middles(roofs)
+        sample = Sample(chip, shapely.area(roofs), np.array(look.lean) if look else None, offsets)
+        return Outlined(chip, self.dataset, self.place_of(cell), buildings, ignored, sample)
 
 
 def prepare(datasets: Sequence[Dataset], scale: Scale, window: int | None, run: Run) -> list[Outlined]:
@@ -62,5 +70,10 @@ def _sheet(dataset: int, scene: LabelledScene, scale: Scale) -> _Sheet:
     grid = plan_grid(scene.mosaic, scale)
     region, *shapes = (apply_affine(each, ~grid.transform) for each in (scene.region, scene.buildings, scene.ignored))
     buildings, ignored = map(shapely.STRtree, shapes)
+    roofs = None if scene.roofs is None else shapely.STRtree(apply_affine(scene.roofs, ~grid.transform))
     mosaic = scene.mosaic.with_bands([HEIGHT] if scene.mosaic.dsm else [])
-    return _Sheet(dataset, mosaic, grid, scene.place, region, buildings, ignored, scene.loose)
+    return _Sheet(dataset, mosaic, grid, scene.place, region, buildings, ignored, roofs, scene.loose)
+
+
+def _middles(shapes: Shapes) -> Floats:
+    return np.asarray(shapely.get_coordinates(shapely.centroid(shapes)))

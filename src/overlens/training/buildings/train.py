@@ -7,43 +7,61 @@ from typing import Any
 
 import numpy as np
 
+from overlens.arrays import Pixels
 from overlens.errors import LabelError
 from overlens.labels.dataset import Dataset
 from overlens.models.card import DenseCard
-from overlens.models.dense import Model
-from overlens.models.runtime import normalise
-from overlens.tasks.buildings.targets import CHANNELS, encode
+from overlens.models.dense import Model, dense_input
+from overlens.tasks.buildings.targets import CHANNELS
+from overlens.training.buildings.crops import Batch, Cropper
 from overlens.training.buildings.objective import DenseObjective
 from overlens.training.buildings.prepare import Outlined, prepare
+from overlens.training.buildings.teachers import Teachers
 from overlens.training.buildings.validation import Validation
-from overlens.training.config import Config, TrainingConfig, inherited_design
-from overlens.training.crops import Batch, Cropper
+from overlens.training.config import Config, inherited_design
 from overlens.training.export import export, fixed_window, load_weights
 from overlens.training.interrupt import catching_interrupt
-from overlens.training.networks import build_network, rewire_stem, workable_crop
+from overlens.training.networks import build_network, rewire_head, rewire_stem, workable_crop
 from overlens.training.provenance import draft_card
 from overlens.training.run import Run
 from overlens.training.split import draw_shares, hold_out
 
-_CHANNEL_WEIGHTS = (1.0, 0.5, 0.25)
 _LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 7e-4
+_FITTING_SECONDS = 5  # for the filter's trees
 
 
-def train_buildings(datasets: Sequence[Dataset], run: Run, config: Config, parent: Model | None) -> dict[str, Any]:
+def train_buildings(
+    datasets: Sequence[Dataset], run: Run, config: Config, parent: Model | None, teachers: Teachers | None = None
+) -> dict[str, Any]:
     """Train within the run's budget, write the model, and return a summary."""
     design = inherited_design(config.network, parent)
     network = build_network(design, len(CHANNELS), pretrained=config.network.pretrained and not parent)
-    card = draft_card(datasets, config, design, parent.card if parent else None)
+    taught_by = [model.card for model in teachers.models] if teachers else []
+    card = draft_card(datasets, config, design, parent.card if parent else None, taught_by)
+    if teachers:
+        teachers.require_fit(card)
     inherited = parent.card.bands if parent else card.bands[:3]
     if parent:
         rewire_stem(network, card.bands[:3], inherited)
+        rewire_head(network, len(CHANNELS), _channels(parent.card))
         load_weights(network, parent.path)
     rewire_stem(network, inherited, card.bands)
+    rewire_head(network, _channels(parent.card) if parent else len(CHANNELS), _channels(card))
     with run.trial():
         card = card.model_copy(update={"window": fixed_window(network, len(card.bands))})
         export(network, card, run.path, np.zeros((1, 1, len(card.bands)), dtype=np.uint8))
         crop = workable_crop(network, config.training.crop, card.window, len(card.bands))
-    settings = config.training.model_copy(update={"crop": crop})
+    settings, loss = config.training, config.loss
+    cropper = Cropper(
+        crop,
+        settings.batch,
+        card.scale[:2],
+        partial(dense_input, card),
+        settings.colour,
+        settings.slant,
+        loss.small,
+        teachers,
+    )
 
     examples = prepare(datasets, card.scale, card.window, run)
     if not any(len(example.chip.objects) for example in examples):
@@ -52,35 +70,51 @@ def train_buildings(datasets: Sequence[Dataset], run: Run, config: Config, paren
     validation = Validation(held_out, card)
     outcome = run.fit(
         network,
-        draw=_batches(training, examples, validation.all_labels_from, card, settings),
-        objective=DenseObjective(config.loss.pixel, config.loss.overlap, _CHANNEL_WEIGHTS, settings.label_slack_px),
+        draw=_batches(training, examples, validation.all_labels_from, cropper, settings.balance),
+        objective=DenseObjective(loss.pixel, loss.overlap, (1, loss.edge, loss.contact), settings.label_slack_px),
         validation=validation,
         learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None,
-        closing_checks=5,  # the last one, and tuning
+        closing_checks=10,  # the last one, tuning and the filter
     )
     with catching_interrupt():
         thresholds = validation.tuned_thresholds(
-            -math.inf if outcome["interrupted"] else run.deadline - validation.seconds
+            -math.inf if outcome["interrupted"] else run.deadline - validation.seconds - _FITTING_SECONDS
         )
+        forest = None
+        if settings.filter and not outcome["interrupted"]:
+            thresholds, forest = validation.filtered(
+                network.eval(), training, thresholds, run.deadline - _FITTING_SECONDS
+            )
         scores = {"validation": validation.counts.summary(interval=True)} if validation.counts else {}
-        card = card.model_copy(update={"thresholds": thresholds, "scores": scores})
-        difference = export(network, card, run.path, np.array(examples[0].chip.load().pixels))
+        card = card.model_copy(update={"thresholds": thresholds, "filter": forest, "scores": scores})
+        difference = export(network, card, run.path, _as_checked(examples[0], card))
     return outcome | {
         "validation": scores.get("validation"),
         "thresholds": thresholds.model_dump(),
+        "filter": forest is not None,
+        "look": card.takes_look,
+        "offsets": card.offsets,
         "gsd": card.gsd.model_dump(),
         "licence": card.licence,
         "export_difference": difference,
     }
 
 
+def _channels(card: DenseCard) -> int:
+    return len(CHANNELS) + 2 * card.offsets
+
+
+def _as_checked(example: Outlined, card: DenseCard) -> Pixels:
+    """Return a chip's pixels with zeros, which stand for an unknown look, in any bands that it lacks."""
+    pixels = example.chip.load().pixels
+    return np.pad(pixels, ((0, 0), (0, 0), (0, len(card.bands) - pixels.shape[2])))
+
+
 def _batches(
-    first: list[Outlined], later: list[Outlined], switch_at: float, card: DenseCard, settings: TrainingConfig
+    first: list[Outlined], later: list[Outlined], switch_at: float, cropper: Cropper, balance: float
 ) -> Callable[[float, np.random.Generator], Batch]:
     """Return a function that draws from `first` until `switch_at` of the budget is spent, and then from `later`."""
-    as_input = partial(normalise, mean=card.mean, std=card.std)
-    cropper = Cropper(settings.crop, settings.batch, card.scale[:2], settings.colour, as_input, encode)
-    early, late = (([example.chip for example in pool], draw_shares(pool, settings.balance)) for pool in (first, later))
+    early, late = (([example.sample for example in pool], draw_shares(pool, balance)) for pool in (first, later))
     return lambda spent, rng: cropper.draw(*(early if spent < switch_at else late), rng)

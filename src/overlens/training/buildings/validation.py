@@ -5,16 +5,21 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import shapely
 from torch import nn
 
 from overlens.engine.blocks import Prediction
 from overlens.imagery.grid import Window
 from overlens.imagery.reader import mask_outline
 from overlens.models.card import DenseCard, Thresholds
-from overlens.models.runtime import padded_batch
+from overlens.models.dense import dense_input
+from overlens.models.forest import Forest
 from overlens.scoring.counts import Counts
-from overlens.scoring.matching import compare
-from overlens.tasks.buildings.footprints import MIN_AREA_PX, find_pieces, finish
+from overlens.scoring.matching import clip, compare, match
+from overlens.tasks.buildings.footprints import MIN_AREA_PX, candidates, find_pieces, finish, outline_bases
+from overlens.tasks.buildings.traits import describe
+from overlens.training.buildings.filter import Judged, fit_filter
 from overlens.training.buildings.prepare import Outlined
 from overlens.training.checkpoints import Checkpoints
 from overlens.training.crops import LABELLED
@@ -24,6 +29,7 @@ from overlens.training.export import with_sigmoid
 log = logging.getLogger(__name__)
 
 _REAL_GAIN = 0.01  # in F1; thresholds chosen on less do worse elsewhere
+_TRAINED_ON = 8  # places whose candidates the filter is shown, for each held-out one
 _TRIALS = {
     "seed": (0.25, 0.35, 0.45, 0.55, 0.65),
     "body": (0.3, 0.4, 0.5, 0.6),
@@ -65,10 +71,31 @@ class Validation(Checkpoints):
                     best, self.counts = trial, counts
         return best
 
+    def filtered(
+        self, network: nn.Module, training: Sequence[Outlined], thresholds: Thresholds, deadline: float
+    ) -> tuple[Thresholds, Forest | None]:
+        """Fit a filter to the kept weights' candidates, if they are enough, and give it its own threshold."""
+        if not self.enough or self.counts is None:
+            return thresholds, None
+        places = zip(self._examples, self._regions, self._predictions, strict=True)
+        held_out, trained_on = [_judge(*place, thresholds) for place in places], []
+        for example in [e for e in training if len(e.buildings) and not e.chip.loose][: _TRAINED_ON * len(held_out)]:
+            if time.monotonic() < deadline:
+                trained_on.append(
+                    _judge(example, _labelled_region(example), self._predict(network, example), thresholds)
+                )
+        if (fitted := fit_filter(held_out, trained_on, self.counts)) is None:
+            return thresholds, None
+        log.info("Held-out F1 is %.3f without the filter, and %.3f with it.", self.counts.f1, fitted.counts.f1)
+        self.counts = fitted.counts
+        return thresholds.model_copy(update={"score": fitted.threshold}), fitted.forest
+
     def _predict(self, network: nn.Module, example: Outlined) -> Prediction:
         card, (pixels, _, ground) = self._card, example.chip.load()
         window = Window(0, 0, *ground.shape[::-1])
-        batch = padded_batch(pixels, card.window or card.stride, card.mean, card.std)
+        step, lean = card.window or card.stride, example.sample.lean
+        padded = np.pad(pixels, ((0, -len(pixels) % step), (0, -pixels.shape[1] % step), (0, 0)))
+        batch = dense_input(card, padded, (0, 0) if lean is None else lean)[None]
         return Prediction(
             window, window, predict(with_sigmoid(network), batch)[0][:, *window.within(window)], ground > 0
         )
@@ -81,6 +108,16 @@ class Validation(Checkpoints):
                 example.buildings, *found, region=region, ignored=example.ignored, min_area=MIN_AREA_PX
             ).counts
         return total
+
+
+def _judge(example: Outlined, region: Any, prediction: Prediction, thresholds: Thresholds) -> Judged:
+    """Say which candidates match a label, leaving out those that `compare` would not count."""
+    outlines, means = candidates(find_pieces(prediction, thresholds))
+    shapes = clip(outline_bases(outlines, means), region)
+    right = match(clip(example.buildings, region), shapes, means[:, 0]) >= 0
+    excused = shapely.intersects(shapely.union_all(example.ignored), shapely.point_on_surface(shapes))
+    counted = (shapely.area(shapes) > MIN_AREA_PX) & (right | ~excused)
+    return Judged(describe(outlines, means)[counted], right[counted])
 
 
 def _labelled_region(example: Outlined) -> Any:
