@@ -21,6 +21,11 @@ class OutputError(OverlensError):
     """A result cannot be written where it was asked for."""
 
 
+def require_score(min_score: float | None) -> None:
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise OverlensError(f"--min-score is {min_score}. Give a number from 0 to 1.")
+
+
 def require_positive(**options: float | None) -> None:
     """Refuse any of these options that is given but is not a finite number above zero."""
     for name, value in options.items():

@@ -1,8 +1,9 @@
 """`overlens.buildings`."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ import shapely
 
 from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
 from overlens.engine.scenes import SceneRun
-from overlens.errors import require_positive
+from overlens.errors import OutputError, require_positive, require_score
 from overlens.files import PathLike, as_list
 from overlens.imagery.describe import assumptions
 from overlens.imagery.ground import reproject
+from overlens.imagery.look import LookLike
 from overlens.imagery.mosaic import Mosaic, common_crs
 from overlens.imagery.source import find_rasters
 from overlens.labels.output import Features, VectorOutput
@@ -28,6 +30,12 @@ def buildings(
     output: PathLike,
     *,
     model: PathLike | Iterable[PathLike] = "starter",
+    flips: bool = False,
+    min_score: float | None = None,
+    outlines: str = "regular",
+    existing: PathLike | None = None,
+    spacenet: PathLike | None = None,
+    look: LookLike | None = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     dsm: PathLike | None = None,
@@ -40,40 +48,96 @@ def buildings(
 ) -> dict[str, Any]:
     """Find building footprints in files or folders of imagery, write them to `output`, and return a summary.
 
-    `output`'s extension picks the format. Several models form an ensemble. `gsd` states the imagery's
-    pixel size in metres, and `bands` its red, green and blue bands, where the files do not.
-    `layer` chooses among the layers of `aoi`. `dsm` is for a model that was trained with height.
+    `output`'s extension picks the format. Several models form an ensemble, and `flips` averages four mirrored views.
+    `outlines` is "regular" or "plain". `existing` is a map, `FILE` or `FILE:LAYER`, to give each building a status
+    against. `spacenet` also writes that challenge's CSV file. `look` is the angle off nadir and the azimuth.
+    `gsd` states the imagery's pixel size in metres, and `bands` its red, green and blue bands, where the files do not.
+    `layer` chooses among the layers of `aoi`, or else of `existing`. `dsm` is for a model that was trained with height.
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
-    inputs = find_rasters(as_list(scenes))
-    destination = VectorOutput(Path(output), overwrite=overwrite, inputs=map(Path, inputs))
-    mosaics, areas = open_scenes(inputs, bands=bands, gsd=gsd, aoi=aoi, layer=layer, dsm=dsm)
+    require_score(min_score)
+    files = find_rasters(as_list(scenes))
+    inputs = [*map(Path, files), *(_file_of(path) for path in (aoi, existing) if path is not None)]
+    destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
+    if spacenet is not None and Path(spacenet).resolve() == Path(output).resolve():
+        raise OutputError(f"{output} is both the output and the submission. Give them different names.")
+    # A challenge scores each file by itself, even where two adjoin.
+    apart = spacenet is not None
+    mosaics, areas = open_scenes(files, bands=bands, gsd=gsd, aoi=aoi, layer=layer, dsm=dsm, look=look, apart=apart)
+    submission = None
+    if spacenet is not None:
+        mosaics, submission = _for_spacenet(mosaics, Path(spacenet), overwrite, inputs)
     crs = common_crs(mosaics)
-    search = Search(mosaics, as_list(model), areas=areas, tile=tile, workers=workers)
-    area_of = dict(zip(search.runs, areas or (), strict=False))
+    search = Search(mosaics, as_list(model), areas=areas, tile=tile, workers=workers, flips=flips, outlines=outlines)
+    card = search.model.card
+    thresholds = card.thresholds.model_copy(update={} if min_score is None else {"score": min_score})
+    area_of = dict(zip(search.runs, areas or [None] * len(mosaics), strict=True))
+    notes = assumptions(mosaics, card.scale)
+    if look is not None and not search.model.takes_look:
+        notes.append("The model does not take the look as an input, so --look changes nothing.")
+    if apart and len(mosaics) > 1 and mosaics[0].placed:
+        notes.append("For the submission each file is searched by itself, so a building on two comes out twice.")
 
-    def features(batches: Iterator[tuple[SceneRun, Footprints]]) -> Iterator[Features]:
-        for run, found in batches:
-            if area_of:
-                found = found.where(shapely.intersects(area_of[run], shapely.point_on_surface(found.shapes)))
-            if len(found.shapes):
-                yield _as_features(found, run.mosaic, crs)
+    def inside(run: SceneRun, found: Footprints) -> Footprints:
+        area = area_of[run]
+        return found if area is None else found.where(shapely.intersects(area, shapely.point_on_surface(found.shapes)))
+
+    def batches() -> Generator[tuple[SceneRun, Footprints], None, None]:
+        with closing(search.footprints(progress, thresholds)) as results:
+            for run, found in results:
+                if submission:
+                    submission.add(run.mosaic.sources[0], *inside(run, found))
+                yield run, found
         require_valid_pixels(search.runs, aoi)
 
-    columns = {"score": "float64", "image": "string", "area_m2": "float64", "class": "string"}
-    if not mosaics[0].measurable:
-        del columns["area_m2"]
-    with closing(search.footprints(progress)) as batches:
-        count = destination.write(features(batches), columns, crs)
+    compared = None
+    with submission.writing() if submission else nullcontext(), closing(batches()) as found:
+        if existing is None:
+            columns = {"score": "float64", "image": "string", "area_m2": "float64", "class": "string"}
+            if not mosaics[0].measurable:
+                del columns["area_m2"]
+            features = (_as_features(inside(run, batch), run.mosaic, crs) for run, batch in found)
+            count = destination.write(features, columns, crs)
+        else:
+            from overlens.labels.mapped import read_mapped  # loads a second GDAL, which can otherwise wait
+            from overlens.tasks.buildings.statuses import MATCHED, NEW, write_statuses
 
-    card = search.model.card
+            mapped = read_mapped(existing, layer if aoi is None else None, mosaics)
+            notes += mapped.table.notes
+            compared, crs = write_statuses(destination, found, area_of, mapped, search.workers)
+            count = compared["status"][NEW] + compared["status"][MATCHED]
+
+    summary = search_summary(search.runs, card, crs, started, notes)
+    for scene, mosaic in zip(summary["scenes"], mosaics, strict=True):
+        scene["look"] = mosaic.look._asdict() if mosaic.look else None
     return {
         "output": str(output),
         "buildings": count,
+        "existing": compared,
+        "submission": None if spacenet is None else str(spacenet),
+        "min_score": thresholds.score,
+        "outlines": outlines,
         "models": as_list(model),
-        **search_summary(search.runs, card, crs, started, assumptions(mosaics, card.scale)),
+        "flips": flips,
+        **summary,
     }
+
+
+def _file_of(path: PathLike) -> Path:
+    from overlens.labels.aoi import file_and_layer
+
+    return file_and_layer(path, None)[0]
+
+
+def _for_spacenet(mosaics: list[Mosaic], path: Path, overwrite: bool, inputs: list[Path]) -> tuple[list[Mosaic], Any]:
+    """Return the chips, with their bands as training reads them, and the submission."""
+    from overlens.labels.spacenet import in_spacenet_order
+    from overlens.labels.spacenet_csv import SpaceNetSubmission
+
+    chips = [in_spacenet_order(mosaic.sources[0]) for mosaic in mosaics]
+    mosaics = [replace(mosaic, sources=(chip,)) for mosaic, chip in zip(mosaics, chips, strict=True)]
+    return mosaics, SpaceNetSubmission(path, chips, overwrite=overwrite, inputs=inputs)
 
 
 def _as_features(found: Footprints, mosaic: Mosaic, crs: str | None) -> Features:

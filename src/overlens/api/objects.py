@@ -10,7 +10,7 @@ from typing import Any
 from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
 from overlens.boxes import Detections, corners_of
 from overlens.engine.scenes import SceneRun
-from overlens.errors import OverlensError, require_positive
+from overlens.errors import OverlensError, require_positive, require_score
 from overlens.files import PathLike, as_list
 from overlens.imagery.ground import affine_points
 from overlens.imagery.mosaic import common_crs
@@ -53,8 +53,7 @@ def objects(
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise OverlensError(f"--min-score is {min_score}. Give a number from 0 to 1.")
+    require_score(min_score)
     if coco_ids is not None and coco is None:
         raise OverlensError("--coco-ids is for a submission. Give --coco too, or leave it out.")
     inputs = find_rasters(as_list(scenes))

@@ -16,6 +16,7 @@ from overlens.cli.options import (
     Json,
     Layer,
     Localiser,
+    Look,
     Mask,
     Output,
     Overwrite,
@@ -27,11 +28,21 @@ from overlens.cli.options import (
 )
 from overlens.cli.terminal import reporting, show
 
+MinScore = Annotated[float | None, Option(metavar="S", help="From 0 to 1. By default the model's own.")]
+
 
 def buildings(
     scenes: Scenes,
     output: Output,
     model: Annotated[list[str] | None, Option(metavar="M", help="A model file. Repeat for an ensemble.")] = None,
+    flips: Annotated[bool, Option("--flips", help="Average four mirrored views. Four times as slow.")] = False,
+    min_score: MinScore = None,
+    outlines: Annotated[str, Option(metavar="KIND", help="regular (squared) or plain.")] = "regular",
+    existing: Annotated[
+        Path | None, Option(metavar="FILE[:LAYER]", help="Your map, to mark buildings as new, matched or missing.")
+    ] = None,
+    spacenet: Annotated[Path | None, Option(metavar="F.csv", help="Also write SpaceNet's submission.")] = None,
+    look: Look = None,
     gsd: Gsd = None,
     bands: Bands = None,
     dsm: Dsm = None,
@@ -48,6 +59,12 @@ def buildings(
             scenes,
             output,
             model=model or "starter",
+            flips=flips,
+            min_score=min_score,
+            outlines=outlines,
+            existing=existing,
+            spacenet=spacenet,
+            look=look,
             gsd=gsd,
             bands=band_numbers(bands),
             dsm=dsm,
@@ -116,7 +133,7 @@ def objects(
     scenes: Scenes,
     output: Output,
     model: Annotated[str, Option(metavar="M", help="A detector. The starter finds wind turbines.")] = "starter",
-    min_score: Annotated[float | None, Option(metavar="S", help="From 0 to 1. By default the model's own.")] = None,
+    min_score: MinScore = None,
     second_look: SecondLook = None,
     hierarchy: Hierarchy = None,
     xview: Annotated[Path | None, Option(metavar="FOLDER", help="Also write xView's submission.")] = None,

@@ -9,10 +9,28 @@ _LISTED = 10
 
 
 def buildings(summary: Summary) -> str:
-    return (
+    wrote = (
         "Wrote {buildings:,} building(s) to {output}. Searched {megapixels:,.1f} megapixels "
         "of {files:,} file(s) in {seconds:.1f} s."
-    ).format(**summary)
+    )
+    lines = [wrote.format(**summary)]
+    looks = [scene for scene in summary["scenes"] if scene["look"]]
+    for scene in looks[:_LISTED]:
+        lines.append(
+            "{0}: {angle:.0f} degrees off nadir, azimuth {azimuth:.0f}.".format(scene["name"], **scene["look"])
+        )
+    if len(looks) > _LISTED:
+        lines.append(f"And {len(looks) - _LISTED:,} more look(s), which --json lists.")
+    if existing := summary["existing"]:
+        lines.append(
+            "Found {found:,} of the {mapped:,} building(s) on your map. The rest are added.".format(**existing)
+        )
+        lines += table(["status", "rows"], list(map(list, existing["status"].items())))
+        if any(existing["shift_m"]):
+            lines.append(
+                "Allowed for: the imagery lies ({:+.1f}, {:+.1f}) m from the map.".format(*existing["shift_m"])
+            )
+    return "\n".join(lines + ([f"Submission: {summary['submission']}"] if summary["submission"] else []))
 
 
 def damage(summary: Summary) -> str:

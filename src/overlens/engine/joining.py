@@ -1,7 +1,7 @@
 """Join the pieces of objects that cross the borders of blocks."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ class Piece:
     outline: Any  # along the sides of pixels, in grid coordinates
     means: Floats  # of whatever the task measures at each pixel
     crossings: frozenset[Crossing] = frozenset()
+    rim: Floats = field(default_factory=lambda: np.empty((0, 2)))  # rows of whatever it measures along the outline
 
 
 def find_crossings(ids: Ids, window: Window, core: Window) -> dict[int, set[Crossing]]:
@@ -45,19 +46,16 @@ class Joiner:
 
     def __init__(self) -> None:
         self._waiting: list[Piece] = []
-        self._row = 0
 
-    def add(self, block: Window, pieces: list[Piece]) -> list[Piece]:
-        """Take a block's pieces, and return the objects that are now known to be whole."""
-        whole = self._release(above=block.top) if block.top > self._row else []
-        self._row = block.top
+    def add(self, pieces: list[Piece]) -> None:
         self._waiting += pieces
-        return whole
 
-    def finish(self) -> list[Piece]:
-        return self._release(above=np.inf)
+    @property
+    def waiting_bounds(self) -> Floats:
+        return np.asarray(shapely.bounds([piece.outline for piece in self._waiting]))
 
-    def _release(self, above: float) -> list[Piece]:
+    def release(self, above: float = np.inf) -> list[Piece]:
+        """Return the objects that are whole, given that all blocks above this row are done."""
         first_at: dict[Crossing, int] = {}
         pairs = {(i, first_at.setdefault(at, i)) for i, piece in enumerate(self._waiting) for at in piece.crossings}
         objects = [_merge([self._waiting[i] for i in group]) for group in connected_groups(len(self._waiting), pairs)]
@@ -70,4 +68,5 @@ def _merge(pieces: list[Piece]) -> Piece:
         return pieces[0]
     outlines = [piece.outline for piece in pieces]
     means = np.average([piece.means for piece in pieces], axis=0, weights=shapely.area(outlines))
-    return Piece(shapely.union_all(outlines), means, frozenset().union(*(p.crossings for p in pieces)))
+    crossings = frozenset().union(*(piece.crossings for piece in pieces))
+    return Piece(shapely.union_all(outlines), means, crossings, np.concatenate([piece.rim for piece in pieces]))

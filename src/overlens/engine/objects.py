@@ -4,8 +4,11 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
+from overlens.arrays import Floats
 from overlens.engine.blocks import DenseModel, Prediction, predict_block
 from overlens.engine.joining import Joiner, Piece
 from overlens.engine.scenes import SceneRun, run_blocks
@@ -23,31 +26,40 @@ class ObjectTask(Generic[Found]):
     name: str
     margin: int  # how far around a block `find_pieces` must see
     find_pieces: Callable[[Prediction], list[Piece]]
-    finish: Callable[[SceneRun, list[Piece]], Found]
+    finish: Callable[[list[Piece]], Found]
+
+
+class Row(NamedTuple, Generic[Found]):
+    run: SceneRun
+    found: list[Found]
+    pending: Floats  # (n, 4) bounds on the grid, which hold every object that is still to come
 
 
 def find_objects(
     runs: Sequence[SceneRun], model: DenseModel, task: ObjectTask[Found], workers: int, progress: Progress
-) -> Generator[tuple[SceneRun, Found], None, None]:
-    """Yield batches of finished objects, scene by scene, in an order that the workers do not affect."""
+) -> Generator[Row[Found], None, None]:
+    """Yield finished objects for each row of blocks, scene by scene, in an order that the workers do not affect."""
 
     def work(run: SceneRun, reader: Reader, block: Window) -> tuple[int, Found | None, list[Piece]]:
         if (prediction := predict_block(reader, model, block, task.margin)) is None:
             return 0, None, []
         pieces = task.find_pieces(prediction)
         valid_pixels = int(prediction.valid[prediction.core.within(prediction.window)].sum())
-        finished = task.finish(run, [piece for piece in pieces if not piece.crossings])
+        finished = task.finish([piece for piece in pieces if not piece.crossings])
         return valid_pixels, finished, [piece for piece in pieces if piece.crossings]
 
     results = run_blocks(runs, work, halo=model.card.halo, workers=workers, progress=progress, stage=task.name)
     with closing(results):
         for run, blocks in groupby(results, key=lambda result: result[0]):
-            joiner = Joiner()
-            for _, block, (valid_pixels, finished, crossing) in blocks:
-                run.valid_pixels += valid_pixels
-                if finished is not None:
-                    yield run, finished
-                if joined := joiner.add(block, crossing):
-                    yield run, task.finish(run, joined)
-            if joined := joiner.finish():
-                yield run, task.finish(run, joined)
+            joiner, whole = Joiner(), run.grid.window
+            rows = [*dict.fromkeys(block.top for block in run.blocks), np.inf]
+            for next_row, (_, row) in zip(rows[1:], groupby(blocks, key=lambda result: result[1].top), strict=True):
+                found = []
+                for _, _, (valid_pixels, finished, crossing) in row:
+                    run.valid_pixels += valid_pixels
+                    found += [] if finished is None else [finished]
+                    joiner.add(crossing)
+                if joined := joiner.release(next_row):
+                    found.append(task.finish(joined))
+                below = [(whole.left, next_row, whole.right, whole.bottom)] if next_row < np.inf else []
+                yield Row(run, found, np.vstack([joiner.waiting_bounds, *below]))

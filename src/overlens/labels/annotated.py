@@ -22,7 +22,7 @@ _POLYGON, _MULTIPOLYGON = shapely.GeometryType.POLYGON, shapely.GeometryType.MUL
 class Part(NamedTuple):
     store: ShapeStore
     rows: Ids
-    columns: Any = None  # an Arrow table of the shapes' own columns
+    columns: Any = None  # an Arrow table of the shapes' own columns; the same ones in every part
 
 
 def write_annotated(
@@ -52,10 +52,11 @@ def write_annotated(
             for rows in part.store.batches(part.rows):
                 shapes = reproject(_polygons(part.store, rows), part.store.crs, crs)
                 areas = first.areas_m2(shapes) if crs is None or crs == first.crs else areas_m2(shapes, crs)
-                new = annotate(number, rows) | {"area_m2": areas.round(2)}
+                new = {"area_m2": areas.round(2)} | annotate(number, rows)
                 columns = {name: pyarrow.array(new[name], kind, from_pandas=True) for name, kind in types.items()}
                 if own is not None:
-                    columns |= {name: own[name].take(rows).combine_chunks() for name in own.column_names}
+                    taken = (column.take(rows).combine_chunks() for column in part.columns.columns)
+                    columns |= dict(zip(own.column_names, taken, strict=True))
                 yield Features(shapes, columns)
 
     return destination.write(features(), schema, crs, keep_order=own is not None), crs

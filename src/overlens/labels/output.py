@@ -63,7 +63,7 @@ class VectorOutput:
         import pyarrow
         from pyogrio.errors import DataLayerError, DataSourceError
 
-        names = [re.sub(_FORMULA_STARTS, r"'\1", name) if self._driver == "CSV" else name for name in columns]
+        names = [as_text(name) if self._driver == "CSV" else name for name in columns]
         schema = pyarrow.schema([*zip(names, columns.values(), strict=True), ("geometry", "binary")])
         count, kinds = 0, {"Polygon"}
         with publishing(self._path, overwrite=self._overwrite, companions=self._companions) as draft:
@@ -96,6 +96,11 @@ class VectorOutput:
             if "string" in str(field.type):
                 batch = batch.set_column(i, field, replace_substring_regex(batch[i], _FORMULA_STARTS, r"'\1"))
         return batch
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a CSV cell as a formula."""
+    return re.sub(_FORMULA_STARTS, r"'\1", cell)
 
 
 def _write_with_gdal(reader: Any, path: Path, crs: str | None, driver: str, kinds: set[str], keep_order: bool) -> None:

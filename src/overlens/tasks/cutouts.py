@@ -13,6 +13,7 @@ from overlens.imagery.grid import Window
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Image
 from overlens.models.card import Framing
+from overlens.models.runtime import Classifier
 
 MIN_VISIBLE = 0.5  # the share of a shape that must be in the picture
 
@@ -101,6 +102,13 @@ def imaged(image: Image, mosaic: Mosaic) -> Mask:
         return image.valid
     collar = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((_MIN_COLLAR_PX,) * 2, np.uint8))
     return image.valid & np.equal(collar, 0)
+
+
+def chance_of_cloud(clouds: Classifier, image: Image, bounds: Floats, gsd: float) -> Floats:
+    """Return the chance that each row of bounds is under cloud or smoke."""
+    framing = clouds.card.framing
+    probabilities = clouds(cut(image.pixels, square, framing.side) for square in frame(bounds, framing, gsd))
+    return probabilities[:, clouds.card.classes.index("hidden")]
 
 
 def visible_shares(valid: Mask, rings: list[list[Floats]], bounds: Floats, offset: Floats) -> Floats:

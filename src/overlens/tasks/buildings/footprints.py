@@ -1,6 +1,7 @@
 """From the network's output to scored footprints."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,17 @@ from overlens.engine.blocks import Prediction
 from overlens.engine.joining import Piece, find_crossings
 from overlens.models.card import Thresholds
 from overlens.models.forest import Forest
+from overlens.tasks.buildings.neighbours import fit_together
 from overlens.tasks.buildings.outlines import smooth, trace
+from overlens.tasks.buildings.rims import find_rims
+from overlens.tasks.buildings.squaring import regularise
 from overlens.tasks.buildings.targets import MAX_OFFSET_PX
 from overlens.tasks.buildings.traits import OFFSET, PIXEL_TRAITS, pixel_traits, rate
 from overlens.tasks.buildings.watershed import separate
 
 DEFAULT_THRESHOLDS = Thresholds(body=0.4, seed=0.5, score=0.7)
 MIN_AREA_PX = 20
+OUTLINES = ("regular", "plain")
 
 
 class Footprints(NamedTuple):
@@ -48,36 +53,56 @@ def find_pieces(prediction: Prediction, thresholds: Thresholds) -> list[Piece]:
     traits = pixel_traits(prediction.probabilities, ids, rows, cols)
     means = (np.add.reduceat(traits, starts, axis=1, dtype=float) / sizes).T
     bounds = np.column_stack([end.reduceat(axis, starts) for end in (np.minimum, np.maximum) for axis in (cols, rows)])
+    rims = find_rims(prediction, ids, thresholds.body, numbers)
 
-    pieces = []
-    for number, size, mean, (left, top, right, bottom) in zip(
-        numbers.tolist(), sizes.tolist(), means, bounds.tolist(), strict=True
-    ):
-        if number in crossings or size >= MIN_AREA_PX:  # the rest would be traced only to be dropped
-            outline = trace(ids[top : bottom + 1, left : right + 1] == number, window.left + left, window.top + top)
-            pieces.append(Piece(outline, mean, frozenset(crossings.get(number, ()))))
-    return pieces
+    kept = np.flatnonzero((sizes >= MIN_AREA_PX) | np.isin(numbers, list(crossings)))
+    boxes = zip(numbers[kept].tolist(), bounds[kept].tolist(), strict=True)
+    masks = (ids[top : bottom + 1, left : right + 1] == number for number, (left, top, right, bottom) in boxes)
+    outlines = trace(masks, bounds[kept, :2] + window[:2])
+    return [
+        Piece(outline, means[i], frozenset(crossings.get(number, ())), rims[i])
+        for i, number, outline in zip(kept.tolist(), numbers[kept].tolist(), outlines, strict=True)
+    ]
 
 
-def finish(whole: Sequence[Piece], thresholds: Thresholds, forest: Forest | None = None) -> Footprints:
-    """Drop doubtful and tiny buildings, and outline the rest, in grid coordinates."""
-    outlines, means = candidates(whole)
-    scores = rate(outlines, means, forest)
+def finish(
+    whole: Sequence[Piece], thresholds: Thresholds, forest: Forest | None = None, outlines: str = "regular"
+) -> Footprints:
+    """Return the footprints of all a scene's buildings, in grid coordinates."""
+    shapes, scores = outline_each(whole, thresholds, forest, outlines)
+    shapes = fit_together(shapes, share_walls=outlines == "regular")
+    return Footprints(shapes, scores).where(~shapely.is_missing(shapes))
+
+
+def outline_each(whole: Sequence[Piece], thresholds: Thresholds, forest: Forest | None, outlines: str) -> Footprints:
+    """Drop doubtful and tiny buildings, and outline each of the rest by itself. Neighbours can still overlap."""
+    large = _large(whole)
+    staircases, means = _outlines_and_means(large)
+    scores = rate(staircases, means, forest)
     kept = scores >= thresholds.score
-    return Footprints(outline_bases(outlines[kept], means[kept]), scores[kept])
+    rims = [piece.rim for piece in compress(large, kept)]
+    return Footprints(outline_bases(staircases[kept], means[kept], rims, outlines), scores[kept])
 
 
 def candidates(whole: Sequence[Piece]) -> tuple[Shapes, Floats]:
     """Return the outlines and the means of those that are large enough."""
-    large = [piece for piece in whole if piece.outline.area >= MIN_AREA_PX]
-    means = np.array([piece.means for piece in large]) if large else np.empty((0, len(PIXEL_TRAITS)))
-    return np.array([piece.outline for piece in large], dtype=object), means
+    return _outlines_and_means(_large(whole))
 
 
-def outline_bases(outlines: Shapes, means: Floats) -> Shapes:
+def outline_bases(staircases: Shapes, means: Floats, rims: Sequence[Floats] = (), outlines: str = "regular") -> Shapes:
     """Return clean polygons, moved from the roof to the base if the model says where that is."""
-    shapes, offsets = smooth(outlines), (2 * means[:, OFFSET] - 1) * MAX_OFFSET_PX
+    shapes = regularise(staircases, rims) if outlines == "regular" else smooth(staircases)
+    offsets = ((2 * means[:, OFFSET] - 1) * MAX_OFFSET_PX).round(2)
     if not offsets.size:
         return shapes
     moves = np.repeat(offsets, shapely.get_num_coordinates(shapes), axis=0)
     return np.asarray(shapely.transform(shapes, lambda points: points + moves))
+
+
+def _large(whole: Sequence[Piece]) -> list[Piece]:
+    return list(compress(whole, shapely.area([piece.outline for piece in whole]) >= MIN_AREA_PX))
+
+
+def _outlines_and_means(pieces: Sequence[Piece]) -> tuple[Shapes, Floats]:
+    means = np.array([piece.means for piece in pieces]) if pieces else np.empty((0, len(PIXEL_TRAITS)))
+    return np.array([piece.outline for piece in pieces], dtype=object), means

@@ -1,24 +1,30 @@
 """Find the footprints in whole mosaics."""
 
 from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import shapely
 
 from overlens.engine.blocks import block_side, plan_blocks
-from overlens.engine.joining import Piece
 from overlens.engine.objects import ObjectTask, find_objects
 from overlens.engine.scenes import SceneRun
+from overlens.engine.settling import Settler
 from overlens.engine.workers import core_count
-from overlens.errors import require_positive
+from overlens.errors import OverlensError, require_positive
 from overlens.imagery.grid import plan_grid
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
 from overlens.models.card import Thresholds
 from overlens.models.dense import Ensemble
 from overlens.progress import Progress
-from overlens.tasks.buildings.footprints import Footprints, find_pieces, finish
-from overlens.tasks.buildings.outlines import largest_parts
+from overlens.tasks.buildings.footprints import OUTLINES, Footprints, find_pieces, join_footprints, outline_each
+from overlens.tasks.buildings.neighbours import NEAR_PX, STEPS, fit_together
+from overlens.tasks.buildings.squaring import STRAY_PX
+from overlens.tasks.buildings.targets import MAX_OFFSET_PX
 from overlens.tasks.buildings.watershed import REACH_PX
 
 
@@ -34,8 +40,12 @@ class Search:
         tile: int | None,
         workers: int | None,
         flips: bool = False,
+        outlines: str = "regular",
     ) -> None:
         require_positive(workers=workers)
+        if outlines not in OUTLINES:
+            raise OverlensError(f"--outlines is {outlines!r}. Choose from: {', '.join(OUTLINES)}.")
+        self.outlines = outlines
         self.workers = workers or core_count()
         self.model = Ensemble(models, flips=flips)
         self.runs = []
@@ -58,13 +68,19 @@ class Search:
     ) -> Generator[tuple[SceneRun, Footprints], None, None]:
         """Yield batches of footprints in their mosaic's coordinates, by default at the model's own thresholds."""
         thresholds = thresholds or self.model.card.thresholds
-
-        def on_map(run: SceneRun, pieces: list[Piece]) -> Footprints:
-            shapes, scores = finish(pieces, thresholds, self.model.card.filter)
-            # The grid's last row and column can reach past the imagery.
-            past = (shapely.bounds(shapes)[:, 2:] > run.grid.size).any(axis=1)
-            shapes[past] = largest_parts(shapely.intersection(shapes[past], shapely.box(0, 0, *run.grid.size)))
-            return Footprints(shapely.orient_polygons(apply_affine(shapes, run.grid.transform)), scores)
-
-        task = ObjectTask("Finding buildings", REACH_PX, lambda p: find_pieces(p, thresholds), on_map)
-        return find_objects(self.runs, self.model, task, self.workers, progress)
+        card = self.model.card
+        task = ObjectTask(
+            "Finding buildings",
+            REACH_PX,
+            lambda prediction: find_pieces(prediction, thresholds),
+            lambda pieces: outline_each(pieces, thresholds, card.filter, self.outlines),
+        )
+        beyond_pixels = (STRAY_PX + MAX_OFFSET_PX * card.offsets) * np.array([-1, -1, 1, 1])
+        with closing(find_objects(self.runs, self.model, task, self.workers, progress)) as results:
+            for run, rows in groupby(results, key=lambda row: row.run):
+                rule = partial(fit_together, share_walls=self.outlines == "regular", size=run.grid.size)
+                settler = Settler(rule, STEPS, NEAR_PX)
+                for row in rows:
+                    settler.add(*join_footprints(row.found))
+                    for shapes, scores in settler.release(row.pending + beyond_pixels):
+                        yield run, Footprints(shapely.orient_polygons(apply_affine(shapes, run.grid.transform)), scores)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from overlens.arrays import Floats, Ids, Mask
+from overlens.models.dense import MAPS
 
 # Each step floods one pixel further, down to the given share of the seed threshold. Because the
 # flood has a limit, a pixel's building depends only on what lies near it, and blocks agree.
@@ -18,7 +19,7 @@ def separate(probabilities: Floats, valid: Mask, body_threshold: float, seed_thr
     built = np.pad((probabilities[0] > body_threshold) & valid, 1)
     dry = np.flatnonzero(built)
     rows, cols = np.divmod(dry, built.shape[1])
-    body, edge, contact = probabilities[:, rows - 1, cols - 1]
+    body, edge, contact = probabilities[:MAPS, rows - 1, cols - 1]
     heights = np.zeros(built.size, dtype=np.float32)
     heights[dry] = body * (1 - edge) * (1 - contact)
 

@@ -21,6 +21,7 @@ from overlens.models.runtime import Classifier
 from overlens.tasks.cutouts import (
     MIN_VISIBLE,
     Cutouts,
+    chance_of_cloud,
     covering,
     cut,
     fill,
@@ -191,19 +192,14 @@ class Observation:
             shares = visible_shares(image.valid, [self._rings[i] for i in waiting], self._bounds[waiting], offset)
             better = (shares >= MIN_VISIBLE) & (shares > choice.share[waiting])
             waiting, shares = waiting[better], shares[better]
-            cloud = self._chance_of_cloud(image, self._bounds[waiting] + np.tile(offset, 2))
+            moved = self._bounds[waiting] + np.tile(offset, 2)
+            cloud = chance_of_cloud(self._clouds, image, moved, self.block.ground.grid.gsd)
             clouded = cloud > 0.5
             if strip == self.block.found_in:
                 choice.imagined[waiting] = cloud > _SURELY_CLOUD
             choice.clouded[waiting[clouded]] = True
             choice.strip[waiting[~clouded]], choice.share[waiting[~clouded]] = strip, shares[~clouded]
         return choice
-
-    def _chance_of_cloud(self, image: Image, bounds: Floats) -> Floats:
-        card = self._clouds.card
-        squares = frame(bounds, card.framing, self.block.ground.grid.gsd)
-        probabilities = self._clouds(cut(image.pixels, square, card.framing.side) for square in squares)
-        return probabilities[:, card.classes.index("hidden")]
 
 
 def _exposed(pixels: Pixels) -> Pixels:
