@@ -20,7 +20,7 @@ from overlens.tasks.buildings.scenes import Search
 
 SETS = ("xbd/test", "buildings/banepa")
 MIN_AREA_M2 = 5
-ON_A_WALL_PX = 0.001  # a vertex this near a straight line is a neighbour's corner, not one's own
+ON_A_WALL_PX = 0.01  # a vertex this near a straight line is a neighbour's corner, not one's own
 
 
 @dataclass

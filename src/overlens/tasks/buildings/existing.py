@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 import shapely
 
@@ -23,7 +24,8 @@ _SAME = 0.3  # the share of the smaller of two shapes that the other must cover
 _ON_THE_MAP = 0.2  # the share of a footprint that mapped buildings must cover
 _STRAY_M, _LIKE_SIZE = 5, 3
 _MIN_TO_ALIGN = 5
-_BETTER = 1.3  # a shift must raise the overlap by this factor: in a row of like houses, a wrong one fits nearly as well
+_WALL = np.ones((5, 5), dtype=np.uint8)
+_BETTER = 1.3  # a shift must bring this many times more wall together
 _IN_VIEW = 0.9
 
 Result = TypeVar("Result")
@@ -117,15 +119,14 @@ class Comparison:
         window = cell.clipped(self._run.grid.window)
         if len(rows) < _MIN_TO_ALIGN or len(footprints := self._footprints_in(window)[1]) < _MIN_TO_ALIGN:
             return None
-        mapped, found = _drawn(self._mapped_shapes(rows, np.zeros(2)), window), _drawn(footprints, window)
-        to_beat = _BETTER * np.count_nonzero(mapped & found)
-        if to_beat >= min(np.count_nonzero(mapped), np.count_nonzero(found)):
-            return np.zeros(2)
-        if (shift := measure_shift(*(find_edges(side, None, self._run.grid.gsd) for side in (mapped, found)))) is None:
+        drawings = _drawn(self._mapped_shapes(rows, np.zeros(2)), window), _drawn(footprints, window)
+        if (shift := measure_shift(*(find_edges(side, None, self._run.grid.gsd) for side in drawings))) is None:
             return None
+        # In a row of like houses, a shift by one house fits about as well as none.
+        mapped, found = (cv2.morphologyEx(side, cv2.MORPH_GRADIENT, _WALL).astype(bool) for side in drawings)
         x, y = map(int, shift.round())
         moved = crop(found, Window(x, y, x + found.shape[1], y + found.shape[0]))
-        return shift if np.count_nonzero(mapped & moved) > to_beat else np.zeros(2)
+        return shift if np.count_nonzero(mapped & moved) > _BETTER * np.count_nonzero(mapped & found) else np.zeros(2)
 
     def _links(self, cell: Window) -> tuple[Links, Links]:
         """Return the overlaps, with the share of the footprint; and the near misses, with their distance."""

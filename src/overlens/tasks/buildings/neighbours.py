@@ -1,6 +1,7 @@
 """Make neighbouring footprints share their walls, and never overlap."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import shapely
@@ -10,14 +11,15 @@ from overlens.engine.settling import grown_boxes
 from overlens.tasks.buildings.outlines import largest_parts
 from overlens.tasks.buildings.rings import as_polygons, corners_of, cross, dot, either_side, firsts, meeting
 
-STEPS = 3  # a footprint's shape depends on neighbours up to so many removes away
+STEPS = 4  # a footprint's shape depends on neighbours up to so many removes away
 _MOVE_PX = 4  # the furthest that a corner goes to meet a neighbour
 NEAR_PX = 2 * _MOVE_PX + 1  # how far apart two footprints can be, and still affect each other
 _GAP_PX, _OVERLAP_PX = 1.2, 3  # walls this far apart, or this far into each other, are one wall
 _FACING = np.cos(np.radians(20))
 _MIN_SHARE = 0.3  # of a wall's length that must face the neighbour
 _MIN_LEFT = 0.3  # of a footprint's area; with less it was a second view of its neighbour
-_DECIMALS, _TOUCH_PX = 6, 1e-5
+_DECIMALS = 6
+_FINEST_PX, _TOUCH_PX = 0.001, 0.003
 
 
 def fit_together(shapes: Shapes, *, share_walls: bool, size: tuple[float, float] | None = None) -> Shapes:
@@ -32,8 +34,9 @@ def fit_together(shapes: Shapes, *, share_walls: bool, size: tuple[float, float]
         past = ((bounds[:, :2] < 0) | (bounds[:, 2:] > size)).any(axis=1)
         parted[past] = shapely.intersection(parted[past], shapely.box(0, 0, *size))
     cut = np.array([after is not before for after, before in zip(parted, shapes, strict=True)], dtype=bool)
-    # Rounding takes off the hairs that a cut along a wall can leave.
-    parted[cut] = largest_parts(shapely.set_precision(largest_parts(parted[cut]), 10.0**-_DECIMALS))
+    # Rounding takes off the hairs that a cut along a wall can leave, and simplifying its doubled vertices.
+    rounded = largest_parts(shapely.set_precision(largest_parts(parted[cut]), _FINEST_PX))
+    parted[cut] = shapely.simplify(shapely.set_precision(rounded, 0), 1.5 * _FINEST_PX)  # or later steps round too
     parted[shapely.area(parted) < _MIN_LEFT * shapely.area(shapes)] = None
     return _noded(parted)
 
@@ -86,19 +89,23 @@ def _without_overlaps(shapes: Shapes) -> Shapes:
     lesser, greater = shapely.STRtree(shapes).query(shapes)
     lesser, greater = (side[ranks[lesser] < ranks[greater]] for side in (lesser, greater))
     meet = shapely.intersects(shapes[lesser], shapes[greater])
-    return _in_turn(shapely.difference, shapes, lesser[meet], greater[meet])
+    return _in_turn(shapely.difference, shapes, ranks, lesser[meet], greater[meet])
 
 
 def _noded(shapes: Shapes) -> Shapes:
     """Give each wall the neighbours' corners that lie on it. Otherwise any rounding would make slivers."""
     own, other = shapely.STRtree(shapes).query(grown_boxes(shapely.bounds(shapes), _TOUCH_PX))
-    own, other = own[own != other], other[own != other]
-    return _in_turn(lambda shape, neighbour: shapely.snap(shape, neighbour, _TOUCH_PX), shapes, own, other)
+    ranks, snap = _by_size(shapes), partial(shapely.snap, tolerance=_TOUCH_PX)
+    lesser, greater = ranks[own] < ranks[other], ranks[own] > ranks[other]
+    # One side at a time, or two corners that nearly coincide would change places.
+    noded = _in_turn(snap, shapes, ranks, own[lesser], other[lesser])
+    noded = _in_turn(snap, noded, ranks, own[greater], other[greater])
+    return np.where(shapely.is_valid(noded), noded, shapes)
 
 
-def _in_turn(change: Callable[[Shapes, Shapes], Shapes], shapes: Shapes, own: Ids, other: Ids) -> Shapes:
-    """Change the first shape of each pair by the second, in an order that the shapes alone decide."""
-    order = np.lexsort((_by_size(shapes)[other], own))
+def _in_turn(change: Callable[[Shapes, Shapes], Shapes], shapes: Shapes, ranks: Ids, own: Ids, other: Ids) -> Shapes:
+    """Change the first shape of each pair by the second, from the lowest rank up."""
+    order = np.lexsort((ranks[other], own))
     own, other, changed = own[order], other[order], shapes.copy()
     while len(own):
         now = firsts(own)

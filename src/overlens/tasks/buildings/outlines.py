@@ -43,7 +43,7 @@ def trace(masks: Iterable[Mask], origins: Ids) -> Shapes:
     x, y = ((np.concatenate(contours)[:, 0] + 1) // 2 + origins[owner_of[polygon_of[ring_of]]]).T
     polygons = as_polygons(x + 1j * y, ring_of, polygon_of)
     outlines = polygons[firsts(owner_of)]
-    for owner in np.flatnonzero(np.bincount(owner_of) > 1):
+    for owner in np.flatnonzero(np.bincount(owner_of) > 1).tolist():
         outlines[owner] = shapely.multipolygons(polygons[owner_of == owner])
     # A ring touches itself where two pixels meet at a corner.
     broken = ~shapely.is_valid(outlines)

@@ -46,4 +46,4 @@ def onto_rim(middles: Floats, rims: Sequence[Floats]) -> Floats:
 
 
 def _names(x: Floats, y: Floats) -> Floats:
-    return y * 2**26 + x
+    return np.asarray(y * 2**26 + x)

@@ -13,7 +13,7 @@ from overlens.tasks.buildings.walls import Walls, connected, simplified
 
 STRAY_PX = 12  # no outline reaches further than this past the bounds of its pixels
 # A network rounds corners, so a diagonal is a wall only if it is long, or a good share of its outline.
-_SLANT_LENGTH_PX, _SLANT_SHARE = 18, 0.17
+_SLANT_LENGTH_PX, _SLANT_SHARE = 22, 0.2
 _SLANT_DRIFT_PX = 5  # how far a slanted wall's end is from where a square one's would be
 _DETAIL = (48, 168), (8, 18)  # the length of a contour, and the area of the least detail that it keeps
 _GABLE = 0.15  # a side that is within this cosine of square to a slanted wall is the end of its wing
@@ -21,7 +21,7 @@ _GABLE = 0.15  # a side that is within this cosine of square to a slanted wall i
 _PRIOR = 9**3 / 12  # the weight of the direction that the whole contour gives
 _AGREEMENT, _LEADING_WALL = 0.4, 20**3 / 12  # where the contour agrees less, the longest wall decides, if it is so long
 _UPRIGHT = 0.001  # a building that is turned less, in radians, follows the grid
-_ARC_SIDE_PX, _ARC_TURN = 8, np.radians(50)  # a curve has sides at least so long, and turns no more between them
+_ARC_SIDE_PX, _ARC_TURN = 11, np.radians(50)  # a curve has sides at least so long, and turns no more between them
 _MIN_RADIUS_PX = 6  # anything smaller looks round
 _ROUND = 0.035  # the radius's deviation, as a share of it; a square's is 0.11
 _CIRCLE_SAG_PX = 0.2

@@ -34,7 +34,8 @@ def write_statuses(
 
     `areas` has every scene, with its area of interest or None. Footprints outside it still account for their buildings.
     """
-    wkbs, scores, names = defaultdict(list), defaultdict(list), defaultdict(list)
+    wkbs, scores = defaultdict(list), defaultdict(list)
+    names: defaultdict[SceneRun, list[str]] = defaultdict(list)
     for run, found in batches:
         wkbs[run].append(ShapeStore.of(found.shapes, None).wkb)
         scores[run].append(found.scores.round(4))

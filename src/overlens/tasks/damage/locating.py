@@ -70,9 +70,9 @@ def locate(
 ) -> list[Located]:
     """Search each ground's strips, inside `areas` if there are any."""
     plan = _plan_search(grounds, survey, areas)
-    search = Search(
-        list(plan), [localiser], areas=[area for *_, area in plan.values()], tile=tile, workers=survey.workers
-    )
+    within = [area for *_, area in plan.values()]
+    # Grading is scored by pixels, which plain outlines follow more closely.
+    search = Search(list(plan), [localiser], areas=within, tile=tile, workers=survey.workers, outlines="plain")
     parts: defaultdict[Ground, list[tuple[Any, Ids]]] = defaultdict(list)
     at_edges: defaultdict[Ground, list[tuple[Any, int]]] = defaultdict(list)
     edges = {mosaic: shapely.union_all(mosaic.outlines).boundary for mosaic in plan}
