@@ -171,3 +171,10 @@ def test_an_ensemble_averages_its_models(tmp_path, bright):
     assert find(path, tmp_path, model=[bright, bright, blind])[1]["score"] == pytest.approx([2 / 3], abs=0.001)
     with pytest.raises(ModelError, match="cannot form an ensemble"):
         find(path, tmp_path, model=[bright, write_brightness_model(tmp_path / "fixed.onnx", window=128)])
+
+
+def test_fine_finds_a_shed_that_is_too_few_pixels_otherwise(tmp_path, bright):
+    shed = np.array([shapely.box(100, 100, 104, 104)])
+    scene = painted(shed).save(tmp_path / "a.tif")
+    assert len(find(scene, tmp_path, model=bright)[0]) == 0
+    assert agreement(apply_affine(shed, HALF_METRE), find(scene, tmp_path, model=bright, fine=True)[0], iou=0.7) == 1

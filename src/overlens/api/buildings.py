@@ -31,6 +31,7 @@ def buildings(
     *,
     model: PathLike | Iterable[PathLike] = "starter",
     flips: bool = False,
+    fine: bool = False,
     min_score: float | None = None,
     outlines: str = "regular",
     existing: PathLike | None = None,
@@ -49,6 +50,7 @@ def buildings(
     """Find building footprints in files or folders of imagery, write them to `output`, and return a summary.
 
     `output`'s extension picks the format. Several models form an ensemble, and `flips` averages four mirrored views.
+    `fine` runs at the model's finest pixel size, which finds more small buildings and takes longer.
     `outlines` is "regular" or "plain". `existing` is a map, `FILE` or `FILE:LAYER`, to give each building a status
     against. `spacenet` also writes that challenge's CSV file. `look` is the angle off nadir and the azimuth.
     `gsd` states the imagery's pixel size in metres, and `bands` its red, green and blue bands, where the files do not.
@@ -69,7 +71,9 @@ def buildings(
     if spacenet is not None:
         mosaics, submission = _for_spacenet(mosaics, Path(spacenet), overwrite, inputs)
     crs = common_crs(mosaics)
-    search = Search(mosaics, as_list(model), areas=areas, tile=tile, workers=workers, flips=flips, outlines=outlines)
+    search = Search(
+        mosaics, as_list(model), areas=areas, tile=tile, workers=workers, flips=flips, fine=fine, outlines=outlines
+    )
     card = search.model.card
     thresholds = card.thresholds.model_copy(update={} if min_score is None else {"score": min_score})
     area_of = dict(zip(search.runs, areas or [None] * len(mosaics), strict=True))
@@ -120,6 +124,7 @@ def buildings(
         "outlines": outlines,
         "models": as_list(model),
         "flips": flips,
+        "fine": fine,
         **summary,
     }
 

@@ -22,6 +22,7 @@ def evaluate(
     views: str = "before",
     look: LookLike | None = None,
     flips: bool = False,
+    fine: bool = False,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     layer: str | None = None,
@@ -47,7 +48,8 @@ def evaluate(
     starter, and the others go by their task's name. With `against`, `models` compares those models with this one.
 
     A vector file of footprints can stand in for any buildings model. For buildings, `views` chooses xBD's `before`
-    or `after` images or `both`, `look` is the imagery's (angle, azimuth), and `flips` averages over mirror images.
+    or `after` images or `both`, `look` is the imagery's (angle, azimuth), and `flips` and `fine` are as for
+    `buildings`.
     """
     require_positive(workers=workers)
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete, look)
@@ -57,10 +59,10 @@ def evaluate(
     for other in models[1:]:
         if (its := _task_of(other, task)) != task:
             raise ModelError(f"{other} is a model for {its}, and {model} one for {task}. Compare models of one task.")
-    if flips and files == models:
-        raise OverlensError(f"--flips is for a model, and {model} holds footprints. Leave it out.")
+    if (flips or fine) and files == models:
+        raise OverlensError(f"--flips and --fine are for a model, and {model} holds footprints. Leave them out.")
     evaluator = Evaluator(
-        task, labelled, progress, tile, workers, hierarchy, second_look, localiser, views=views, flips=flips
+        task, labelled, progress, tile, workers, hierarchy, second_look, localiser, views=views, flips=flips, fine=fine
     )
     if files:
         _require_unlabelled(files, labelled, evaluator.datasets)

@@ -25,6 +25,8 @@ Hierarchy = Annotated[str | None, Option(metavar="FILE", help="The families of t
 SecondLook = Annotated[str | None, Option(metavar="M", help="A classifier that names each box again.")]
 Dsm = Annotated[Path | None, Option(metavar="FILE", help="A raster of the surface's elevation.")]
 Classes = Annotated[Path | None, Option(metavar="FILE", help="A CSV or JSON table that names the masks' values.")]
+Flips = Annotated[bool, Option("--flips", help="Average four mirrored views of buildings. Four times as slow.")]
+Fine = Annotated[bool, Option("--fine", help="Find more small buildings, at the finest pixel size. Slower.")]
 Complete = Annotated[bool, Option("--complete", help="Nothing in the imagery is left unlabelled.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]

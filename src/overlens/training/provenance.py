@@ -69,7 +69,8 @@ def band_statistics(further: Sequence[str], encoder: str, parent: Card | None) -
     else:
         mean, std = input_statistics(encoder) if encoder else ((_PLAIN_MEAN,) * 3, (_PLAIN_STD,) * 3)
     centres = [0 if role in (HEIGHT, *LEAN) else _PLAIN_MEAN for role in further]
-    return {"bands": (*COLOURS, *further), "mean": (*mean, *centres), "std": (*std, *[_PLAIN_STD] * len(further))}
+    spreads = [1 if role in LEAN else _PLAIN_STD for role in further]
+    return {"bands": (*COLOURS, *further), "mean": (*mean, *centres), "std": (*std, *spreads)}
 
 
 def licence(datasets: Sequence[Data], config: CardConfig, *parents: Card | None) -> str:

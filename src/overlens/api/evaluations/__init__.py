@@ -46,12 +46,13 @@ class Evaluator:
     purpose: Purpose = "evaluate"
     views: str = "before"
     flips: bool = False
+    fine: bool = False
 
     def __post_init__(self) -> None:
         if self.views not in _VIEWS:
             raise OverlensError(f"--views is {self.views!r}. Choose from: {', '.join(_VIEWS)}.")
-        if self.task != "buildings" and (self.flips or self.views != "before"):
-            option = "--flips" if self.flips else "--views"
+        if self.task != "buildings" and (self.flips or self.fine or self.views != "before"):
+            option = "--flips" if self.flips else "--fine" if self.fine else "--views"
             raise OverlensError(f"{option} is for buildings, not {self.task}. Leave it out.")
 
     @cached_property
@@ -64,7 +65,9 @@ class Evaluator:
             from overlens.api.evaluations.buildings import BuildingsEvaluation
 
             cores = self.workers or core_count()
-            return BuildingsEvaluation(self.datasets, self.views, self.flips, self.tile, cores, self.progress)(models)
+            return BuildingsEvaluation(
+                self.datasets, self.views, self.flips, self.fine, self.tile, cores, self.progress
+            )(models)
         summary, render = self(models[0])
         return [summary, *(self(model)[0] for model in models[1:])], render
 

@@ -35,6 +35,7 @@ class BuildingsEvaluation:
     opened: Sequence[Dataset]
     views: str
     flips: bool
+    fine: bool
     tile: int | None
     workers: int
     progress: Progress
@@ -72,7 +73,7 @@ class BuildingsEvaluation:
         if is_footprints(model):
             predicted, notes = from_file(Path(model), scenes)
         else:
-            options = {"tile": self.tile, "workers": self.workers, "flips": self.flips}
+            options = {"tile": self.tile, "workers": self.workers, "flips": self.flips, "fine": self.fine}
             predicted, notes = from_model(model, scenes, self.progress, **options)
         in_order = ((each.run, _compare(scene, each)) for scene, each in zip(scenes, predicted, strict=True))
         outcomes = [dict(islice(in_order, sum(len(dataset.scenes) for dataset in datasets))) for datasets in views]

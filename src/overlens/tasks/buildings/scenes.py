@@ -40,6 +40,7 @@ class Search:
         tile: int | None,
         workers: int | None,
         flips: bool = False,
+        fine: bool = False,
         outlines: str = "regular",
     ) -> None:
         require_positive(workers=workers)
@@ -53,6 +54,8 @@ class Search:
             for model in self.model.models:
                 model.require_height_of(mosaic)
             grid = plan_grid(mosaic, self.model.card.scale)
+            if fine:
+                grid = grid.scaled(min(1, self.model.card.gsd.finest / grid.gsd))
             side = block_side(self.model.card, grid, tile)
             self.runs.append(
                 SceneRun(
