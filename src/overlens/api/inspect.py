@@ -42,7 +42,8 @@ def inspect(
     name, file = str(path), Path(path)
     if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):
         card = load(name, "buildings")[1]
-        return {"kind": "model", "path": str(find_model(name, "buildings")), **card.model_dump(mode="json")}
+        fields = card.model_dump(mode="json", exclude={"filter": {"asked", "cuts", "leaves"}})
+        return {"kind": "model", "path": str(find_model(name, "buildings")), **fields}
     if task not in TASKS:
         raise OverlensError(f"There is no task named {task!r}. Choose from: {', '.join(TASKS)}.")
     if task != "buildings" or (file.is_dir() and holds_labels(file)):
