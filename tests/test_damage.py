@@ -10,7 +10,7 @@ import shapely
 from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import Scene, agreement, command, read_layer, write_vectors
+from support import Scene, agreement, command, read_layer, write_brightness_model, write_vectors
 
 import overlens
 from overlens.errors import ImageryError, LabelError, ModelError, OutputError
@@ -51,6 +51,13 @@ def test_buildings_are_found_on_the_before_image(assess, disaster, tmp_path):
     assert agreement(disaster.shapes, shapes) > 0.8
     assert agreement(disaster.shapes[::3], shapes[columns["damage"] == "destroyed"]) > 0.7
     assert not summary["notes"]
+
+
+def test_the_localisers_filter_drops_no_building(assess, disaster, tmp_path):
+    doubting = {"features": ["body"], "asked": [0] * 7, "cuts": [0] * 7, "leaves": [-9] * 8}
+    model = write_brightness_model(tmp_path / "m.onnx", format=2, offsets=False, filter=doubting)
+    dark = disaster.before.but(pixels=disaster.before.pixels // 3).coloured(disaster.shapes[:1], (250, 250, 250))
+    assert assess(pre=dark.save(tmp_path / "b.tif"), footprints=None, localiser=model)[0]["buildings"]
 
 
 def test_the_localiser_can_be_any_buildings_model(assess, disaster, bright, tmp_path):

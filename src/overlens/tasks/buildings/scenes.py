@@ -67,16 +67,17 @@ class Search:
             self.model = Ensemble(models, threads, flips=flips)
 
     def footprints(
-        self, progress: Progress, thresholds: Thresholds | None = None
+        self, progress: Progress, thresholds: Thresholds | None = None, *, filtered: bool = True
     ) -> Generator[tuple[SceneRun, Footprints], None, None]:
         """Yield batches of footprints in their mosaic's coordinates, by default at the model's own thresholds."""
         thresholds = thresholds or self.model.card.thresholds
         card = self.model.card
+        forest = card.filter if filtered else None
         task = ObjectTask(
             "Finding buildings",
             REACH_PX,
             lambda prediction: find_pieces(prediction, thresholds),
-            lambda pieces: outline_each(pieces, thresholds, card.filter, self.outlines),
+            lambda pieces: outline_each(pieces, thresholds, forest, self.outlines),
         )
         beyond_pixels = (STRAY_PX + MAX_OFFSET_PX * card.offsets) * np.array([-1, -1, 1, 1])
         with closing(find_objects(self.runs, self.model, task, self.workers, progress)) as results:

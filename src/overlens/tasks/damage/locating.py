@@ -15,6 +15,7 @@ from overlens.imagery.ground import reproject, reproject_extent
 from overlens.imagery.mosaic import Mosaic
 from overlens.labels.store import ShapeStore
 from overlens.models.card import Thresholds
+from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS
 from overlens.tasks.buildings.outlines import largest_parts
 from overlens.tasks.buildings.scenes import Search
 from overlens.tasks.damage.gaps import find_gaps
@@ -78,8 +79,10 @@ def locate(
     edges = {mosaic: shapely.union_all(mosaic.outlines).boundary for mosaic in plan}
     shapely.prepare(list(edges.values()))
     own = search.model.card.thresholds
-    generous = Thresholds(body=own.body * _BODY_FACTOR, seed=own.seed, score=own.score * _SCORE_FACTOR)
-    for run, found in search.footprints(survey.progress, generous):
+    # A filter takes the fainter rims of a lower `body` for doubt, and would keep fewer buildings than before.
+    score = (DEFAULT_THRESHOLDS if search.model.card.filter else own).score
+    generous = Thresholds(body=own.body * _BODY_FACTOR, seed=own.seed, score=score * _SCORE_FACTOR)
+    for run, found in search.footprints(survey.progress, generous, filtered=False):
         ground, number, area = plan[run.mosaic]
         shapes = found.shapes
         if area is not None:
