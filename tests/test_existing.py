@@ -79,6 +79,14 @@ def test_a_footprint_just_outside_the_area_still_accounts_for_its_building(compa
     assert (counts(summary), summary["existing"]["found"]) == ([0, 0, 0, 0], 1)
 
 
+@pytest.mark.parametrize("tile", [64, None])
+def test_mapped_buildings_outside_the_area_are_kept_whatever_was_searched(compare, tmp_path, tile):
+    aoi = write_vectors(tmp_path / "aoi.gpkg", on_map([shapely.box(0, 0, 49, 256)]))
+    summary, _, columns = compare(HOUSES, aoi=aoi, tile=tile)
+    assert by_name(columns) == dict(enumerate(["matched"] * 3 + ["not-observed"] * 9))
+    assert summary["existing"]["found"] == 3
+
+
 def test_a_map_that_is_metres_off_still_matches(compare):
     summary, _, columns = compare(apply_affine(np.array([*HOUSES, GONE]), Affine.translation(-14, 10)))
     assert by_name(columns) == dict(enumerate(["matched"] * 12 + ["missing"]))

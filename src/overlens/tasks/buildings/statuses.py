@@ -32,7 +32,8 @@ def write_statuses(
 ) -> tuple[dict[str, Any], str | None]:
     """Write the footprints and then the mapped buildings that have none. Return the counts and the layer's CRS.
 
-    `areas` has every scene, with its area of interest or None. Footprints outside it still account for their buildings.
+    `areas` has every scene, with its area of interest or None. A footprint outside it is not written, but still
+    accounts for a mapped building inside it.
     """
     wkbs, scores = defaultdict(list), defaultdict(list)
     names: defaultdict[SceneRun, list[str]] = defaultdict(list)
@@ -53,7 +54,10 @@ def write_statuses(
         store = ShapeStore(pyarrow.concat_arrays([table.store.wkb[:0], *wkbs.pop(run, ())]), run.mosaic.crs)
         comparison = Comparison(run, store, mapped, workers, alone=len(areas) == 1)
         best, seen = comparison.matches()
-        unfound[seen] = False
+        written = _inside(area, run, store, np.arange(len(store)))
+        # How far beyond the area the search went depends on the blocks, so nothing that lies wholly there counts.
+        unfound[_inside(area, run, table.store, seen)] = False
+        unfound[best[written][best[written] >= 0]] = False
         missing = _inside(area, run, table.store, comparison.in_view(unfound, clouds))
         unfound_columns["status"][missing] = MISSING
         # Shapes in pixels mean nothing without their file, whether or not they were observed.
@@ -62,7 +66,7 @@ def write_statuses(
             unfound_columns["image"][rows] = run.mosaic.file_names_at(shapes)
 
         own = table.columns.take(pyarrow.array(best, mask=best < 0))
-        parts.append(Part(store, _inside(area, run, store, np.arange(len(store))), own))
+        parts.append(Part(store, written, own))
         status = np.array([MATCHED, NEW], dtype=object)[(best < 0).astype(int)]
         score, image = np.concatenate([np.empty(0), *scores[run]]), np.array(names[run], dtype=object)
         columns.append({"status": status, "score": score, "image": image})
