@@ -13,6 +13,7 @@ from overlens.imagery.reader import Reader
 from overlens.labels.dataset import LabelledScene
 from overlens.labels.layouts import open_datasets
 from overlens.progress import silent
+from overlens.scoring.analysis import count_corners
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import compare
 from overlens.tasks.buildings.footprints import OUTLINES, Footprints, join_footprints
@@ -20,7 +21,6 @@ from overlens.tasks.buildings.scenes import Search
 
 SETS = ("xbd/test", "buildings/banepa")
 MIN_AREA_M2 = 5
-ON_A_WALL_PX = 0.01  # a vertex this near a straight line is a neighbour's corner, not one's own
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Tally:
         self.counts += compare(scene.buildings, *found, region=region, ignored=scene.ignored, min_area=least).counts
         shells = shapely.get_exterior_ring(found.shapes)
         self.vertices += list(shapely.get_num_coordinates(shells) - 1)
-        self.corners += list(shapely.get_num_coordinates(shapely.simplify(shells, ON_A_WALL_PX * pixel)) - 1)
+        self.corners += list(count_corners(found.shapes))
 
 
 def search(scene: LabelledScene, model: str, outlines: str) -> tuple[float, SceneRun, Footprints]:

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 from support import HALF_METRE, painted, write_vectors
@@ -41,6 +42,10 @@ def outcome(proposals, scores=None, truths=HOUSES, **conditions):
     return Outcome(comparison, shapely.area(comparison.truths) / 4, Conditions(**conditions))
 
 
+def _whole(shapes):
+    return compare(shapes, shapes, np.ones(len(shapes)), region=shapely.box(*shapely.total_bounds(shapes)).buffer(1))
+
+
 def test_groups_by_angle_direction_and_sun():
     figures = analyse(
         [
@@ -63,6 +68,8 @@ def test_areas_corners_and_calibration():
     figures = analyse([outcome(proposals, [0.95, 0.95, 0.35, 0.35])])
     assert figures["recall_by_area"]["under 40"] == {"labels": 2, "found": 1, "recall": 0.5}
     assert figures["median_corners"] == 4
+    turned = apply_affine(shapely.segmentize(HOUSES, 7), HALF_METRE @ Affine.rotation(25))
+    assert analyse([outcome(HOUSES)._replace(comparison=_whole(turned))])["median_corners"] == 4
     assert [(part["count"], part["right"]) for part in figures["calibration"]["bins"]] == [(2, 0.5), (2, 1)]
     assert figures["calibration"]["error"] == pytest.approx(0.1)
     assert analyse([outcome(proposals, [4, 3, 2, 1])])["calibration"] is None
@@ -139,6 +146,17 @@ def test_a_file_without_scores_is_compared_with_a_model(tmp_path, place, bright)
     assert "R&D" not in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("placed", [True, False])
+@pytest.mark.filterwarnings("ignore:'crs' was not provided")
+def test_footprints_find_their_image_whatever_it_is_called(tmp_path, bright, placed):
+    scene = painted(HOUSES) if placed else painted(HOUSES).but(transform=None, crs=None)
+    for name in ("-122_37", "two  spaces", "plain"):
+        scene.save(tmp_path / "data" / f"{name}.tif")
+        write_vectors(tmp_path / "data" / f"{name}.fgb", ON_MAP if placed else HOUSES, scene.crs)
+    overlens.buildings(tmp_path / "data", tmp_path / "found.csv", model=bright)
+    assert counts(overlens.evaluate(tmp_path / "found.csv", tmp_path / "data", complete=True)) == (36, 0, 0)
+
+
 def test_buildings_copied_from_an_existing_map_are_not_found_ones(tmp_path, place):
     statuses = ["new", "matched", "missing", "not-observed"]
     marked = write_vectors(tmp_path / "marked.gpkg", ON_MAP[:4], columns={"status": statuses})
@@ -171,7 +189,7 @@ def test_unsound_evaluations_are_refused(tmp_path, place, bright):
     for model, options, message in (
         (far, {}, "No footprint of"),
         (worded, {}, "no number"),
-        (far, {"flips": True}, "--flips is for a model"),
+        (far, {"flips": True}, "are for a model"),
         (place / "labels.gpkg", {}, "against itself"),
         (tmp_path / "none.gpkg", {}, "does not exist"),
         (bright, {"views": "after"}, "no after-images"),

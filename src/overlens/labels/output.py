@@ -103,6 +103,11 @@ def as_text(cell: str) -> str:
     return re.sub(_FORMULA_STARTS, r"'\1", cell)
 
 
+def as_typed(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell
+
+
 def _write_with_gdal(reader: Any, path: Path, crs: str | None, driver: str, kinds: set[str], keep_order: bool) -> None:
     import pyogrio
 

@@ -21,6 +21,7 @@ from overlens.arrays import Floats, Ids
 from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs
 from overlens.imagery.mosaic import Mosaic
+from overlens.labels.output import as_typed
 from overlens.labels.store import ShapeStore
 from overlens.labels.vectors import credible_crs, only_polygon_layer, polygon_layers, read_geoparquet, reading
 
@@ -52,7 +53,7 @@ class Table:
             raise LabelError(f"{self.path} has no column {name!r}. {hint}")
         if found is None:
             return None
-        return ["" if value is None else " ".join(str(value).split()) for value in self.columns[found].to_pylist()]
+        return ["" if value is None else tidied(str(value)) for value in self.columns[found].to_pylist()]
 
     def rows_on(self, mosaics: Sequence[Mosaic], *, alone: bool) -> Ids:
         """Return the rows that reach these mosaics. `alone` says that the table is for no other imagery."""
@@ -91,6 +92,10 @@ class Table:
         for row, name in enumerate(self.columns["image"].to_pylist() if "image" in self.columns.column_names else ()):
             rows[name].append(row)
         return rows
+
+
+def tidied(text: str) -> str:
+    return " ".join(text.split())
 
 
 class _AsWritten(ShapeStore):
@@ -161,6 +166,9 @@ def read_csv(path: Path, mosaics: Sequence[Mosaic]) -> Table:
         columns, wkb, crs = _read_ogr(path, None, False, **options)
         if len(wkb) and wkb.null_count == len(wkb):
             raise LabelError(f"{path} has no row with readable coordinates. Give decimal degrees, or valid WKT.")
+        if (i := columns.schema.get_field_index("image")) >= 0:  # a name such as -122_37.tif was written as text
+            names = [as_typed(name) if isinstance(name, str) else name for name in columns[i].to_pylist()]
+            columns = columns.set_column(i, "image", pyarrow.array(names, columns[i].type))
         table = _table(path, columns, wkb, crs, points=True)
     store = table.store
     if not len(store):

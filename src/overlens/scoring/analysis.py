@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Shapes
+from overlens.arrays import Floats, Ids, Shapes
 from overlens.scoring.confusion import reliability
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import Comparison, match_at
@@ -20,6 +20,7 @@ IOUS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _AREAS_M2 = {"under 40": 40, "40-100": 100, "100-200": 200, "200-400": 400, "over 400": math.inf}
 _COMPASS = ("north", "east", "south", "west")
 _SUN = ("with the sun", "against the sun")
+_ON_THE_LINE = 1e-4  # of an outline's length; rounding puts a neighbour's corner a little off the wall that it meets
 
 
 class Conditions(NamedTuple):
@@ -145,11 +146,17 @@ def _recall_by_area(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def _median_corners(parts: Iterable[Shapes]) -> float | None:
+def count_corners(shapes: Shapes) -> Ids:
     """A corner is a vertex of the outer ring that is not on the line between its neighbours."""
-    rings = shapely.get_exterior_ring(shapely.get_geometry(np.concatenate(list(parts)), 0))
-    vertices = shapely.get_num_coordinates(shapely.simplify(rings, 0, preserve_topology=False))
-    return float(np.median(vertices[vertices > 0])) - 1 if vertices.any() else None
+    rings = shapely.get_exterior_ring(shapely.get_geometry(shapes, 0))
+    rings = rings[shapely.length(rings) > 0]
+    simple = shapely.simplify(rings, _ON_THE_LINE * shapely.length(rings), preserve_topology=False)
+    return np.asarray(shapely.get_num_coordinates(simple) - 1)
+
+
+def _median_corners(parts: Iterable[Shapes]) -> float | None:
+    corners = count_corners(np.concatenate(list(parts)))
+    return float(np.median(corners)) if len(corners) else None
 
 
 def _calibration(comparisons: Sequence[Comparison]) -> dict[str, Any] | None:

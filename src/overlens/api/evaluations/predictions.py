@@ -19,7 +19,7 @@ from overlens.imagery.ground import apply_affine, reproject, reproject_extent
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.source import open_source
 from overlens.labels.dataset import LabelledScene
-from overlens.labels.tables import Table, read_csv, read_table
+from overlens.labels.tables import Table, read_csv, read_table, tidied
 from overlens.progress import Progress
 from overlens.tasks.buildings.footprints import join_footprints
 from overlens.tasks.buildings.scenes import Search
@@ -107,7 +107,7 @@ class _Finder:
         self._table, self._alone = table, len(scenes) == 1
         self._index = shapely.STRtree(shapely.box(*table.store.bounds.T))
         self._images = np.array(table.column(None, ("image",)) or [""] * len(table.store), dtype=object)
-        self._collects = {source.name: scene.collect for scene in scenes for source in scene.mosaic.sources}
+        self._collects = {tidied(source.name): scene.collect for scene in scenes for source in scene.mosaic.sources}
         self._by_name = not self._collects.keys().isdisjoint(self._images)
         self.other_image = None if self._by_name else next(filter(None, self._images), None)
         unplaced = Counter(scene.mosaic.sources[0].name for scene in scenes if not scene.mosaic.placed)
@@ -129,7 +129,7 @@ class _Finder:
             rows = self._table.rows_on([mosaic], alone=self._alone) if len(store) else np.empty(0, dtype=int)
         shapes = shapely.make_valid(reproject(store.repaired(rows), store.crs, mosaic.crs))
         if self._by_name:
-            names = {"", *(source.name for source in mosaic.sources)}
+            names = {"", *(tidied(source.name) for source in mosaic.sources)}
             own = np.array([name in names for name in self._images[rows]], dtype=bool)
             # A footprint that crosses from the next chip of the same collect bears that chip's name.
             akin = np.array([self._collects.get(name) == scene.collect for name in self._images[rows]], dtype=bool)
