@@ -157,6 +157,12 @@ def test_roof_offsets_are_pixels_without_a_georeference(tmp_path):
     np.testing.assert_allclose(roof_moves(open_datasets([str(tmp_path)], gsd=0.3)[0].scenes[0]), [(1, -3), (-2, 0)])
 
 
+def test_roof_columns_may_have_capitals(tmp_path):
+    BLANK.save(tmp_path / "a.tif")
+    write_vectors(tmp_path / "a.gpkg", BASES, columns={"Roof_East": [9.0, 1, -2], "Roof_north": [9.0, 3, 0]})
+    np.testing.assert_allclose(roof_moves(open_datasets([str(tmp_path)])[0].scenes[0]), [(1, 3), (-2, 0)], atol=0.01)
+
+
 def test_missing_offsets_are_noted_and_bad_ones_refused(tmp_path):
     BLANK.save(tmp_path / "a.tif")
     write_vectors(tmp_path / "a.fgb", BASES, columns=OFFSETS | {"roof_east": [1, None, 2]})

@@ -21,7 +21,7 @@ from overlens.imagery.ground import parse_crs, reproject_extent
 from overlens.labels.roofs import ROOF_COLUMNS
 from overlens.labels.vector_files import VECTOR_SUFFIXES as VECTOR_SUFFIXES
 
-_COLUMNS = ["image", *ROOF_COLUMNS, *map(str.upper, ROOF_COLUMNS)]  # Shapefiles often have capitals
+_COLUMNS = ["image", *(case(name) for name in ROOF_COLUMNS for case in (str, str.upper, str.title, str.capitalize))]
 
 
 @dataclass(frozen=True)
