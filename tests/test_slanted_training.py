@@ -1,6 +1,8 @@
 """Looks, offsets, flips, teachers and the filter."""
 
 import json
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +16,24 @@ from support import HALF_METRE, agreement, find, painted, write_brightness_model
 from test_training import QUICK, examples_of, train
 
 import overlens
+from overlens.api.quantise import _samples
 from overlens.errors import ModelError, OverlensError
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.look import LEAN, Look
+from overlens.imagery.source import open_source
+from overlens.labels.layouts import open_datasets
+from overlens.labels.spacenet_csv import SpaceNetSubmission
 from overlens.models.dense import Ensemble, Model
 from overlens.models.forest import Forest
 from overlens.scoring.counts import Counts
 from overlens.tasks.buildings.targets import MAX_OFFSET_PX
 from overlens.tasks.buildings.traits import FEATURES
+from overlens.training import checkpoints
 from overlens.training.buildings.crops import Cropper
 from overlens.training.buildings.filter import Judged, fit_filter, fit_forest
 from overlens.training.buildings.teachers import Teachers
+from overlens.training.buildings.validation import Validation
+from overlens.training.run import Run
 from overlens.training.split import draw_shares
 
 STORED = Path(__file__).parent / "stored" / "format-2.onnx"
@@ -72,6 +81,24 @@ def test_offsets_are_learnt_and_put_footprints_at_the_base(tmp_path, leaning):
     assert agreement(bases, find(folder / "a.tif", tmp_path, model=STORED, look=(30, 270))[0], iou=0.8) == 0
 
 
+def test_a_model_that_takes_the_look_says_when_it_has_none(tmp_path, leaning):
+    summary = overlens.buildings(leaning[0] / "a.tif", tmp_path / "a.gpkg", model=STORED)
+    assert "give --look" in summary["notes"][0]
+
+
+def test_int8_takes_its_ranges_with_the_look(tmp_path, leaning):
+    (data,) = open_datasets([str(leaning[0])], look=EASTWARD)
+    (sample,) = _samples(data.scenes, Model(str(STORED)).card, tmp_path, 1)
+    np.testing.assert_allclose(sample[3:, 0, 0], EASTWARD.lean, atol=1e-6)
+
+
+def test_a_submission_leaves_out_the_query_of_a_url(tmp_path, leaning):
+    chip = replace(open_source(str(leaning[0] / "a.tif")), path="https://example.org/a.tif?v=1.2&key=secret.x")
+    with SpaceNetSubmission(tmp_path / "s.csv", [chip], overwrite=False, inputs=[]).writing():
+        pass
+    assert (tmp_path / "s.csv").read_text().splitlines()[1].startswith("a,")
+
+
 def test_a_stored_filter_gives_the_scores(tmp_path, leaning):
     assert Model(str(STORED)).card.filter is not None
     scores = find(leaning[0] / "a.tif", tmp_path, model=STORED, look=EASTWARD)[1]["score"]
@@ -106,6 +133,32 @@ def test_a_student_learns_from_its_teacher_where_there_are_no_labels_and_takes_o
         train(tmp_path / "data", tmp_path, name="n.onnx", steps=1, from_model=STORED, teachers=coarse)
     with pytest.raises(OverlensError, match="--teacher is for buildings"):
         overlens.train("objects", tmp_path / "data", tmp_path / "o.onnx", teachers=teacher)
+
+
+def test_teachers_may_differ_in_their_windows(tmp_path, bright):
+    teachers = Teachers([str(bright), str(write_brightness_model(tmp_path / "fixed.onnx", window=128))])
+    pixels = painted(HOUSES).pixels.transpose(1, 2, 0)[:96, :96]
+    assert ((teachers(pixels, np.zeros(2), np.random.default_rng(0))[0] > 0.5) == (pixels[..., 0] > 127)).all()
+    with pytest.raises(ModelError, match="sees 128 px"):
+        teachers.require_fit(Model(str(STORED)).card, 160)
+
+
+def test_the_filter_neither_takes_the_time_for_tuning_nor_starts_too_late(tmp_path, town, monkeypatch):
+    ends, fit = [], Run.fit
+    monkeypatch.setattr(checkpoints, "_ENOUGH_LABELS", 0)
+    monkeypatch.setattr(Run, "fit", lambda run, *rest, **named: ends.append(run.deadline) or fit(run, *rest, **named))
+    monkeypatch.setattr(
+        Validation, "tuned_thresholds", lambda self, end: ends.append(end + self.seconds) or self._card.thresholds
+    )
+    monkeypatch.delattr(Validation, "filtered")
+    assert not train(town, tmp_path, minutes=0.001, from_model=STORED)["few_labels"]
+    assert ends[1] == pytest.approx(ends[0], abs=0.01)
+
+
+def test_a_missing_library_for_the_filter_is_named_before_training(tmp_path, town, monkeypatch):
+    monkeypatch.setattr(import_module("overlens.api.train"), "find_spec", lambda name: name != "sklearn")
+    with pytest.raises(OverlensError, match="scikit-learn"):
+        train(town, tmp_path, steps=1)
 
 
 def candidates(rng, count, flattery=0):

@@ -80,6 +80,8 @@ def buildings(
     notes = assumptions(mosaics, card.scale)
     if look is not None and not search.model.takes_look:
         notes.append("The model does not take the look as an input, so --look changes nothing.")
+    if search.model.takes_look and (blind := [mosaic.name for mosaic in mosaics if not mosaic.look]):
+        notes.append(f"The model takes the look, but none is known for {blind[0]}. If it is slanted, give --look.")
     if apart and len(mosaics) > 1 and mosaics[0].placed:
         notes.append("For the submission each file is searched by itself, so a building on two comes out twice.")
 

@@ -10,14 +10,15 @@ import numpy as np
 
 from overlens.api.evaluations import HEADLINES, Evaluator
 from overlens.api.labelled import Labelled
-from overlens.arrays import Pixels
+from overlens.arrays import Floats
 from overlens.engine.workers import core_count
 from overlens.errors import ModelError, require_positive
 from overlens.files import PathLike, as_list, publishing, require_apart, require_model_name
 from overlens.imagery.grid import Window
 from overlens.imagery.reader import Reader, cells_touching
-from overlens.models.card import Card, ClassifierCard, TiledCard
+from overlens.models.card import Card, ClassifierCard, DenseCard, TiledCard
 from overlens.models.costs import costs
+from overlens.models.dense import dense_input
 from overlens.models.grids import grid_for
 from overlens.models.int8 import replace_card, write_int8
 from overlens.models.runtime import find_model, load, normalise
@@ -72,7 +73,7 @@ def quantise(
                 )
             scenes = [scene for dataset in evaluator.datasets for scene in dataset.scenes]
             samples = _samples(scenes, card, draft.with_name("cutouts"), workers or core_count())
-            write_int8(source, draft, (normalise(pixels, card.mean, card.std)[None] for pixels in samples))
+            write_int8(source, draft, (sample[None] for sample in samples))
             results["int8"] = {figure: evaluator(str(draft))[0][figure], **costs(str(draft), card.task)}
             loss = results["float"][figure] - results["int8"][figure]
             summary = {"model": name, "output": str(output), "figure": figure, "loss": loss, **results}
@@ -88,13 +89,14 @@ class _TooCostlyError(Exception):
     """Leaves the draft unpublished."""
 
 
-def _samples(scenes: Sequence[Any], card: Card, scratch: Path, workers: int) -> Iterator[Pixels]:
+def _samples(scenes: Sequence[Any], card: Card, scratch: Path, workers: int) -> Iterator[Floats]:
     """Yield inputs from all over the data."""
     rng = np.random.default_rng(0)
     scenes = [scenes[i] for i in rng.permutation(len(scenes))[:_WINDOWS]]
     if isinstance(card, ClassifierCard):
         cutouts = prepare(scenes, card, scratch, math.inf, workers, silent)
-        yield from (middle(cutouts[i].load(), card.framing.side) for i in rng.permutation(len(cutouts))[:_CUTOUTS])
+        for i in rng.permutation(len(cutouts))[:_CUTOUTS]:
+            yield normalise(middle(cutouts[i].load(), card.framing.side), card.mean, card.std)
         return
     assert isinstance(card, TiledCard)
     side = card.window or _WINDOW_PX
@@ -103,4 +105,8 @@ def _samples(scenes: Sequence[Any], card: Card, scratch: Path, workers: int) -> 
         corners = rng.permutation([cell[:2] for cell in cells_touching(mosaic, grid, side)]).tolist()
         with Reader(mosaic.with_bands(card.bands[3:]), grid) as reader:
             images = (reader.read(Window(x, y, x + side, y + side)) for x, y in corners)
-            yield from (image.pixels for image in islice(filter(None, images), _WINDOWS // len(scenes)))
+            for image in islice(filter(None, images), _WINDOWS // len(scenes)):
+                if isinstance(card, DenseCard):  # the look shifts the ranges too
+                    yield dense_input(card, image.pixels, mosaic.look.lean if mosaic.look else (0, 0))
+                else:
+                    yield normalise(image.pixels, card.mean, card.std)

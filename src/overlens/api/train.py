@@ -141,6 +141,10 @@ def _check_request(task: str, output: Path, minutes: float | None, steps: int | 
         raise OverlensError(f"--seed is {seed}. Give a whole number from 0 up.")
     require_model_name(output)
     require_torch()
+    if task == "buildings" and not find_spec("sklearn"):  # the filter would miss it only after all the training
+        raise OverlensError(
+            'Training buildings needs scikit-learn. In the overlens folder, run: pip install ".[train]"'
+        )
 
 
 def require_torch() -> None:

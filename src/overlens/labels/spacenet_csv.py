@@ -28,7 +28,8 @@ class SpaceNetSubmission:
         self._path, self._overwrite = path, overwrite
         first: dict[str, str] = {}
         for chip in chips:
-            if (other := first.setdefault(name := image_id(Path(chip.path)), chip.path)) != chip.path:
+            name = image_id(Path(chip.path).parent / chip.name)  # without a URL's query, which can be a secret
+            if (other := first.setdefault(name, chip.path)) != chip.path:
                 raise OutputError(
                     f"{other} and {chip.path} would both be {name} in a submission. Give one product of each chip."
                 )

@@ -1,6 +1,7 @@
 """Train a footprint model, from labelled scenes to a checked model file."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -38,8 +39,6 @@ def train_buildings(
     network = build_network(design, len(CHANNELS), pretrained=config.network.pretrained and not parent)
     taught_by = [model.card for model in teachers.models] if teachers else []
     card = draft_card(datasets, config, design, parent.card if parent else None, taught_by)
-    if teachers:
-        teachers.require_fit(card)
     inherited = parent.card.bands if parent else card.bands[:3]
     if parent:
         rewire_stem(network, card.bands[:3], inherited)
@@ -51,6 +50,8 @@ def train_buildings(
         card = card.model_copy(update={"window": fixed_window(network, len(card.bands))})
         export(network, card, run.path, np.zeros((1, 1, len(card.bands)), dtype=np.uint8))
         crop = workable_crop(network, config.training.crop, card.window, len(card.bands))
+    if teachers:
+        teachers.require_fit(card, crop)
     settings, loss = config.training, config.loss
     cropper = Cropper(
         crop,
@@ -68,6 +69,8 @@ def train_buildings(
         raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
     training, held_out = hold_out(examples, run.validation_pixels())
     validation = Validation(held_out, card)
+    filtering, last_moment = settings.filter and validation.enough, run.deadline
+    run.deadline -= _FITTING_SECONDS * filtering
     outcome = run.fit(
         network,
         draw=_batches(training, examples, validation.all_labels_from, cropper, settings.balance),
@@ -80,13 +83,11 @@ def train_buildings(
     )
     with catching_interrupt():
         thresholds = validation.tuned_thresholds(
-            -math.inf if outcome["interrupted"] else run.deadline - validation.seconds - _FITTING_SECONDS
+            -math.inf if outcome["interrupted"] else run.deadline - validation.seconds
         )
         forest = None
-        if settings.filter and not outcome["interrupted"]:
-            thresholds, forest = validation.filtered(
-                network.eval(), training, thresholds, run.deadline - _FITTING_SECONDS
-            )
+        if filtering and not outcome["interrupted"] and time.monotonic() < last_moment:
+            thresholds, forest = validation.filtered(network.eval(), training, thresholds, run.deadline)
         scores = {"validation": validation.counts.summary(interval=True)} if validation.counts else {}
         card = card.model_copy(update={"thresholds": thresholds, "filter": forest, "scores": scores})
         difference = export(network, card, run.path, _as_checked(examples[0], card))

@@ -74,9 +74,8 @@ class Validation(Checkpoints):
     def filtered(
         self, network: nn.Module, training: Sequence[Outlined], thresholds: Thresholds, deadline: float
     ) -> tuple[Thresholds, Forest | None]:
-        """Fit a filter to the kept weights' candidates, if they are enough, and give it its own threshold."""
-        if not self.enough or self.counts is None:
-            return thresholds, None
+        """Fit a filter to the kept weights' candidates, and give it its own threshold."""
+        assert self.counts is not None
         places = zip(self._examples, self._regions, self._predictions, strict=True)
         held_out, trained_on = [_judge(*place, thresholds) for place in places], []
         for example in [e for e in training if len(e.buildings) and not e.chip.loose][: _TRAINED_ON * len(held_out)]:
