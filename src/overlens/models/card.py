@@ -10,6 +10,7 @@ from overlens.imagery.grid import Scale
 METADATA_KEY = "overlens"
 FORMAT = 1
 NO_DATA = 255  # among the ids of land cover
+GUIDE_PX = 64  # the side of what a blender takes and gives
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -174,17 +175,25 @@ class ClassifierCard(Card):
         return self
 
 
+class BlenderCard(Card):
+    """It works at any scale, so `gsd` only records that of its training images."""
+
+    task: Literal["blender"]
+    bands: tuple[Literal["red"], Literal["green"], Literal["blue"], Literal["mask"]]
+
+
 _KINDS: dict[str, type[Card]] = {
     "buildings": DenseCard,
     "damage": ClassifierCard,
     "objects": DetectorCard,
     "landcover": LandCoverCard,
     "classify": ClassifierCard,
+    "blender": BlenderCard,
 }
 
 
 class _Task(BaseModel):
-    task: Literal["buildings", "damage", "objects", "landcover", "classify"]
+    task: Literal["buildings", "damage", "objects", "landcover", "classify", "blender"]
 
 
 def parse_card(metadata: dict[str, str], name: str) -> Card:
