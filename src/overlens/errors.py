@@ -26,3 +26,8 @@ def require_positive(**options: float | None) -> None:
     for name, value in options.items():
         if value is not None and not 0 < value < float("inf"):
             raise OverlensError(f"--{name} is {value}. Give a number above zero.")
+
+
+def require_seed(seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise OverlensError(f"--seed is {seed}. Give a whole number from 0 up.")

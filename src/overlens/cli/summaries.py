@@ -59,6 +59,13 @@ def convert(summary: Summary) -> str:
     return "Wrote {images:,} image(s) and {labels:,} label(s) to {output} as {format}.".format(**summary)
 
 
+def synth(summary: Summary) -> str:
+    wrote = "Wrote {images:,} synthetic image(s) with {labels:,} object(s) to {output} in {seconds:.1f} s ({0})."
+    methods = ", ".join(f"{count:,} by {method}" for method, count in summary["methods"].items())
+    shares = _shares(summary["classes"]) if len(summary["classes"]) > 1 else []
+    return "\n".join([wrote.format(methods, **summary), *shares, f"Contact sheet: {summary['contact_sheet']}"])
+
+
 def audit(summary: Summary) -> str:
     counts = ", ".join(f"{count:,} {kind}" for kind, count in summary["counts"].items()) or "nothing amiss"
     lines = [f"Among {summary['labels']:,} label(s): {counts}."]

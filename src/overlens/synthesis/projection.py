@@ -23,6 +23,16 @@ class View:
     glare: float = 1  # above 1, thin bright things fill more of a pixel than their width would
 
 
+def random_darkness(rng: np.random.Generator) -> float:
+    """Return the share of the light that is left in a shadow. Now and then the sky is hazy."""
+    return float(rng.triangular(0.15, 0.32, 0.58) if rng.random() < 0.87 else rng.uniform(0.58, 0.97))
+
+
+def skylit(darkness: float, rng: np.random.Generator) -> Floats:
+    """Return a view's `shade`, which the sky makes blue."""
+    return np.asarray(darkness + (1 - darkness) * np.array([-0.03, 0.02, 0.17]) * rng.uniform(0, 1.3))
+
+
 def flatten(mesh: Floats, slant: Floats) -> Floats:
     """Return where a mesh's corners fall on the ground, along a view's `lean` or `shadow`.
 

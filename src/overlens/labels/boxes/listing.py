@@ -15,6 +15,7 @@ from overlens.labels.splits import split_in_name, split_named
 from overlens.labels.text import read_text
 
 LABEL_SUFFIXES = frozenset((".txt", ".xml", ".json", ".geojson"))
+CONTACT_SHEET = "contact-sheet.png"  # a picture of a data set, and no part of it
 
 _IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"labels?|labeltxt.*|annotations?", re.IGNORECASE)
@@ -109,7 +110,7 @@ def list_files(path: Path, other_images: Sequence[Path] = ()) -> Listing:
 
 def images_under(folder: Path) -> list[Path]:
     depth = len(folder.parts)
-    found = files_under(folder, RASTER_SUFFIXES)
+    found = [path for path in files_under(folder, RASTER_SUFFIXES) if path.name != CONTACT_SHEET]
     return [path for path in found if _NOT_IMAGERY.isdisjoint(part.lower() for part in path.parts[depth:-1])]
 
 

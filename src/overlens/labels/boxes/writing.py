@@ -30,6 +30,11 @@ def box_output(folder: Path, format: str, *, overwrite: bool) -> FolderOutput:
     """Check that a data set can be written there, as is worth doing before any long work."""
     if format not in (*FORMATS, GIS):
         raise OutputError(f"There is no format named {format!r}. Choose from: {', '.join(sorted([*FORMATS, GIS]))}.")
+    return recorded_output(folder, format, overwrite=overwrite)
+
+
+def recorded_output(folder: Path, format: str, *, overwrite: bool) -> FolderOutput:
+    """Return a checked output that replaces only what `record_output` listed under the same format."""
 
     def is_earlier_output(path: Path) -> bool:
         try:
@@ -41,6 +46,10 @@ def box_output(folder: Path, format: str, *, overwrite: bool) -> FolderOutput:
     output = FolderOutput(folder, overwrite, is_earlier_output)
     output.check()
     return output
+
+
+def record_output(draft: Path, format: str) -> None:
+    (draft / _RECORD).write_text(json.dumps({"format": format, "files": _contents(draft)}), encoding="utf-8")
 
 
 def write_boxes(
@@ -89,7 +98,7 @@ def write_boxes(
             renamed += copies.renamed
         if each and each.write_index:
             each.write_index(draft, parts, classes)
-        (draft / _RECORD).write_text(json.dumps({"format": format, "files": _contents(draft)}), encoding="utf-8")
+        record_output(draft, format)
 
     notes = list(_losses(datasets, format, holds))
     if format == "coco" and categories:

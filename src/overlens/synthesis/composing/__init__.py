@@ -1,0 +1,1 @@
+"""Choose backgrounds and layouts for synthetic images, and write them as a data set."""

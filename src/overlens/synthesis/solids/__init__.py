@@ -1,0 +1,1 @@
+"""Stand 3D models on real ground."""

@@ -1,0 +1,86 @@
+"""Render 3D models in the places and at the sizes of real objects."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+
+from overlens.arrays import Floats, Pixels
+from overlens.synthesis.composing.census import Specimen
+from overlens.synthesis.composing.parts import Label, Painter, Piece, bearing
+from overlens.synthesis.ground import Earthworks
+from overlens.synthesis.mesh import heading, placed
+from overlens.synthesis.projection import flatten
+from overlens.synthesis.solids.shapes import Builder, Shape
+from overlens.synthesis.windfarm import Part, furnish, photograph, random_view, white_paint
+
+_WHITE = np.full(3, 255.0)  # parts are designed in this, and tinted once the ground is known
+_UNITS = 1.75  # in an object's length; earthworks and lookalikes are measured in them
+
+
+@dataclass(frozen=True, eq=False)
+class _Stood(Piece):
+    parts: list[Part]
+    foot: Floats  # from `at`
+    length: float
+    shape: Shape
+
+
+class SolidPainter(Painter):
+    def __init__(self, shapes: Mapping[str, Shape], scale: float, oriented: bool, rng: np.random.Generator) -> None:
+        self._shapes, self._scale, self._oriented, self._rng = shapes, scale, oriented, rng
+        self._view = random_view(rng)
+        self._designs: dict[str, tuple[Builder, float]] = {}
+
+    def turn(self, group: Sequence[Specimen]) -> Floats:
+        cos, sin = heading(self._rng.uniform(0, 2 * np.pi))
+        return np.array([[cos, -sin], [sin, cos]])
+
+    def pose(self, specimen: Specimen, turn: Floats) -> Piece | None:
+        if (shape := self._shapes.get(specimen.name)) is None:
+            return None
+        length, view = specimen.length * self._scale, self._view
+        if specimen.name not in self._designs:
+            self._designs[specimen.name] = shape.design(view, _WHITE, length, self._rng), length
+        build, first = self._designs[specimen.name]
+        along = None
+        if specimen.source.turned:
+            *_, width, height, angle = specimen.source.boxes[specimen.number]
+            along = float(np.arctan2(*(turn @ heading(angle + (height > width) * np.pi / 2))[::-1]))
+        # One farm has one kind of turbine, and their boxes differ because their rotors do.
+        parts = build(first if shape.earthworks else length, along)
+        corners = np.concatenate([part.mesh for part in parts])
+        outline, shadow = (_hull(flatten(corners, slant)) for slant in (view.lean, view.shadow))
+        outline = outline.buffer(0.6 + 0.012 * length, quad_segs=1)
+        outline = outline.oriented_envelope if self._oriented else outline
+        centre = np.reshape(outline.bounds, (2, 2)).mean(axis=0)
+        label = Label(specimen.name, outline, {"model": shape.name})
+        piece = _Stood(label, (outline | shadow).convex_hull, centre, parts, -centre, length, shape)
+        return piece.moved(-centre)
+
+    def paint(self, ground: Pixels, pieces: Sequence[_Stood]) -> Pixels:
+        rng, (rows, cols), side = self._rng, ground.shape[:2], max(ground.shape)
+        square = cv2.copyMakeBorder(ground, 0, side - rows, 0, side - cols, cv2.BORDER_REFLECT).astype(np.float32)
+        white, unit = white_paint(square, rng), float(np.median([piece.length for piece in pieces])) / _UNITS
+        parts = [_stood(part, piece.at + piece.foot, white) for piece in pieces for part in piece.parts]
+        feet = [piece.at + piece.foot for piece in pieces]
+        if all(piece.shape.earthworks for piece in pieces):
+            works = Earthworks(side, unit, rng)
+            parts = furnish(feet, side, unit, works, white, rng.uniform(0, 2 * np.pi), rng) + parts
+            square = works.laid_on(square)
+        return photograph(square, parts, self._view, rng)[:rows, :cols]
+
+    def origin(self) -> dict[str, Any]:
+        return {"shadows_towards": bearing(self._view.shadow)}
+
+
+def _stood(part: Part, foot: Floats, white: Floats) -> Part:
+    caster = None if part.caster is None else placed(part.caster, foot)
+    return replace(part, mesh=placed(part.mesh, foot), caster=caster, colour=part.colour * white / _WHITE)
+
+
+def _hull(points: Floats) -> Any:
+    return shapely.multipoints(cv2.convexHull(points.reshape(-1, 2).astype(np.float32))[:, 0]).convex_hull
