@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from overlens.api.labelled import Labelled
-from overlens.errors import OverlensError, require_positive
+from overlens.errors import OverlensError, require_positive, require_seed
 from overlens.files import PathLike, as_list, publishing, require_model_name
 from overlens.labels.dataset import Data
 from overlens.labels.names import TASKS
@@ -19,6 +19,7 @@ from overlens.progress import Progress, silent
 log = logging.getLogger(__name__)
 
 DEFAULT_MINUTES = 10
+DEFAULT_RATIO, _LARGEST_RATIO = 0.75, 100
 
 
 def train(
@@ -41,6 +42,13 @@ def train(
     dsm: PathLike | None = None,
     aoi: PathLike | None = None,
     complete: bool = False,
+    backgrounds: PathLike | Iterable[PathLike] | None = None,
+    synthetic_ratio: float | None = None,
+    method: str | None = None,
+    mesh: PathLike | Iterable[PathLike] | None = None,
+    blender: PathLike | None = None,
+    screen: PathLike | None = None,
+    background_gsd: float | None = None,
     workers: int | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -52,18 +60,65 @@ def train(
     `from_model` is a model file, or "starter", to go on from. Ctrl-C keeps the best model so far.
     For objects, `object_size` is the side in metres of the box around a point, and `hierarchy` groups the classes.
     For land cover, `classes` is a table that names the masks' values. `dsm` adds height, there and for buildings.
+    With `backgrounds`, objects are also learnt from `synthetic_ratio` (0.75) fresh images for each real one, made as by
+    `synth`. The task "blender" trains the network of the method gp-gan on imagery without labels.
     """
     started = time.monotonic()
     _check_request(task, Path(output), minutes, steps, seed)
     require_positive(minutes=minutes, steps=steps, workers=workers)
+    synthesis = {
+        "synthetic_ratio": synthetic_ratio,
+        "method": method,
+        "mesh": mesh,
+        "blender": blender,
+        "screen": screen,
+        "background_gsd": background_gsd,
+    }
+    if task != "objects":
+        _refuse(f"is for objects, not {task}. Leave it out.", backgrounds=backgrounds, **synthesis)
+    if backgrounds is None:
+        _refuse("is for synthetic images. Give --backgrounds too.", **synthesis)
+    if task == "blender":
+        from overlens.api.blender import train_blender
 
+        unused = {"gsd": gsd, "layer": layer, "class_column": class_column, "object_size": object_size, "aoi": aoi}
+        _refuse(
+            "is not for the blender, which needs no labels. Leave it out.",
+            **unused,
+            hierarchy=hierarchy,
+            classes=classes,
+            dsm=dsm,
+            complete=complete or None,
+        )
+        return train_blender(
+            data,
+            output,
+            minutes=minutes,
+            steps=steps,
+            from_model=from_model,
+            config=config,
+            seed=seed,
+            bands=bands,
+            workers=workers,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+
+    ratio, recipe = DEFAULT_RATIO if synthetic_ratio is None else synthetic_ratio, None
+    if not 0 <= ratio <= _LARGEST_RATIO:
+        raise OverlensError(f"--synthetic-ratio is {ratio}. Give a number from 0 to {_LARGEST_RATIO}, such as 0.75.")
+    if backgrounds is not None:
+        from overlens.api.synth import open_recipe
+
+        recipe = open_recipe(backgrounds, method or "auto", mesh, blender, screen, bands, background_gsd)
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
     with publishing(Path(output), overwrite=overwrite) as draft:
         settings, parent = _config_and_parent(task, None if config is None else Path(config), from_model)
         datasets = labelled.open(task, "train")
         for dataset in datasets:
             log.info("%s", dataset.describe())
-        trainer = _trainer(task, datasets, parent, hierarchy, presume_empty=aoi is None)
+        trainer = _trainer(task, datasets, parent, hierarchy, recipe, ratio, presume_empty=aoi is None)
 
         from overlens.training.run import Run
 
@@ -97,7 +152,14 @@ def _config_and_parent(task: str, file: Path | None, parent: PathLike | None) ->
 
 
 def _trainer(
-    task: str, datasets: Sequence[Data], parent: Any, hierarchy: PathLike | None, *, presume_empty: bool
+    task: str,
+    datasets: Sequence[Data],
+    parent: Any,
+    hierarchy: PathLike | None,
+    recipe: Any,
+    ratio: float,
+    *,
+    presume_empty: bool,
 ) -> Callable[..., dict[str, Any]]:
     if task == "buildings":
         from overlens.training.buildings.train import train_buildings
@@ -112,23 +174,29 @@ def _trainer(
 
         hierarchy = hierarchy or ("xview" if any(dataset.layout == "xView" for dataset in datasets) else None)
         families = read_hierarchy(hierarchy) if hierarchy else parent.card.families if parent else {}
-        from overlens.training.detectors.train import train_detector
+        from overlens.training.detectors.train import train_detector, train_with_synthetic
 
-        return partial(train_detector, hierarchy=families, presume_empty=presume_empty)
+        trainer = partial(train_with_synthetic, recipe=recipe, ratio=ratio) if recipe and ratio else train_detector
+        return partial(trainer, hierarchy=families, presume_empty=presume_empty)
     from overlens.training.cutouts.train import train_classifier
 
     return partial(train_classifier, task)
 
 
 def _check_request(task: str, output: Path, minutes: float | None, steps: int | None, seed: int) -> None:
-    if task not in TASKS:
-        raise OverlensError(f"There is no task named {task!r} to train. Choose from: {', '.join(TASKS)}.")
+    if task not in (tasks := (*TASKS, "blender")):
+        raise OverlensError(f"There is no task named {task!r} to train. Choose from: {', '.join(tasks)}.")
     if minutes is not None and steps is not None:
         raise OverlensError("Both --minutes and --steps are given. Choose one.")
-    if not 0 <= seed < 2**63:
-        raise OverlensError(f"--seed is {seed}. Give a whole number from 0 up.")
+    require_seed(seed)
     require_model_name(output)
     require_torch()
+
+
+def _refuse(reason: str, **options: object) -> None:
+    """Refuse the first of these options that is given."""
+    if name := next((name for name, value in options.items() if value is not None), None):
+        raise OverlensError(f"--{name.replace('_', '-')} {reason}")
 
 
 def require_torch() -> None:

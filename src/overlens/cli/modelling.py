@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import overlens
 from overlens.cli import summaries
+from overlens.cli.blender import blender_summary
 from overlens.cli.options import (
     Aoi,
     Bands,
@@ -27,11 +28,12 @@ from overlens.cli.options import (
     Workers,
     band_numbers,
 )
+from overlens.cli.synthesis import BACKGROUNDS, METHOD, BackgroundGsd, Blender, Mesh, Screen
 from overlens.cli.terminal import reporting, show
 
 
 def train(
-    task: Annotated[str, Argument(help="What to learn: buildings, damage, objects, landcover or classify.")],
+    task: Annotated[str, Argument(help="What to learn: buildings, damage, objects, landcover, classify or blender.")],
     data: Data,
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
     minutes: Annotated[float | None, Option(help="The time for the whole command. By default 10.")] = None,
@@ -49,6 +51,15 @@ def train(
     dsm: Dsm = None,
     aoi: Aoi = None,
     complete: Complete = False,
+    backgrounds: Annotated[list[str] | None, BACKGROUNDS] = None,
+    synthetic_ratio: Annotated[
+        float | None, Option(metavar="R", help="Synthetic images for each real one. By default 0.75.")
+    ] = None,
+    method: Annotated[str | None, METHOD] = None,
+    mesh: Mesh = None,
+    blender: Blender = None,
+    screen: Screen = None,
+    background_gsd: BackgroundGsd = None,
     workers: Workers = None,
     device: Annotated[str, Option(metavar="NAME", help="auto, cpu or cuda.")] = "auto",
     overwrite: Overwrite = False,
@@ -76,11 +87,18 @@ def train(
             device=device,
             aoi=aoi,
             complete=complete,
+            backgrounds=backgrounds,
+            synthetic_ratio=synthetic_ratio,
+            method=method,
+            mesh=mesh,
+            blender=blender,
+            screen=screen,
+            background_gsd=background_gsd,
             workers=workers,
             overwrite=overwrite,
             progress=progress,
         )
-    show(summary, summaries.train, as_json=json)
+    show(summary, blender_summary if task == "blender" else summaries.train, as_json=json)
 
 
 def evaluate(

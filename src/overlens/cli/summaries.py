@@ -86,6 +86,8 @@ def train(summary: Summary) -> str:
     figures = {"buildings": _counts, "objects": _detections, "landcover": _cover}.get(summary["task"], _class_figures)
     stopped = "Interrupted after" if summary["interrupted"] else "Trained for"
     lines = [f"{stopped} {summary['steps']:,} steps. Wrote {summary['output']} (licence: {summary['licence']})."]
+    if made := summary.get("synthetic"):
+        lines.append("It also saw {images:,} synthetic image(s), in {ratio:g} crops for each real one.".format(**made))
     if summary["kept_at"] == 0 and not summary["few_labels"]:
         lines.append("Training did not beat the model it started from, so that model's weights are kept.")
     if not summary["validation"]:

@@ -1,4 +1,4 @@
-"""The real objects: how many stand together, where, and how large. Lengths are metres, or pixels if those are unknown."""
+"""The real objects: how many stand together, where, and how large. Lengths are metres if known, else pixels."""
 
 import statistics
 from collections.abc import Collection, Sequence

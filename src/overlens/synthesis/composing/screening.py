@@ -9,7 +9,7 @@ from overlens.arrays import Floats, Pixels
 from overlens.imagery.grid import MAX_UPSAMPLING
 from overlens.models.detector import Detector
 
-_SUSPECT = 0.7  # of the model's own threshold: to lose a background costs less than to teach that an object is none
+_SUSPECT = 0.85  # of the model's own threshold: to lose a background costs less than to teach that an object is none
 
 
 class Screen:
@@ -24,7 +24,7 @@ class Screen:
         size = (max(1, round(cols * factor)), max(1, round(rows * factor)))
         pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
         across, down = (card.window or -(-side // card.stride) * card.stride for side in size)
-        pixels = np.pad(pixels, ((0, -size[1] % down), (0, -size[0] % across), (0, 0)))
+        pixels = np.pad(pixels, ((0, -size[1] % down), (0, -size[0] % across), (0, 0)), "edge")
         centres = [
             self._model(pixels[top : top + down, left : left + across], _SUSPECT * card.thresholds.score)
             .moved(left, top)

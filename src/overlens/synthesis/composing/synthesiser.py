@@ -24,7 +24,7 @@ from overlens.synthesis.composing.screening import Screen
 from overlens.synthesis.composing.site import Site
 
 # New imagery is more often coarser than the labelled kind, and an enlarged cut-out is soft.
-_UNKNOWN_ZOOM, _KNOWN_ZOOM = (0.33, 1.5), (0.9, 1.1)
+_UNKNOWN_ZOOM, _KNOWN_ZOOM = (0.25, 1.5), (0.9, 1.1)
 _SIDES_PX = (608, 2048)
 _LEAST_PX = 3
 _MOST_GROUPS, _SPARE_GROUPS, _ATTEMPTS = 8, 3, 40

@@ -15,6 +15,7 @@ import shapely
 
 from overlens.arrays import Pixels
 from overlens.engine.workers import map_in_order
+from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.picture import YELLOW, encode_picture
 from overlens.labels.boxes import yolo
 from overlens.labels.boxes.folders import printable
@@ -26,6 +27,7 @@ from overlens.synthesis.composing.synthesiser import Synthesiser
 
 PROVENANCE, FORMAT = "provenance.jsonl", 1
 
+_STEM = "synthetic_"
 _SHOWN, _COLUMNS, _THUMBNAIL_PX, _GUTTER_PX = 24, 6, 300, 2
 
 
@@ -39,7 +41,7 @@ def write_images(
     def work(number: int) -> tuple[Sheet, dict[str, Any], Pixels | None]:
         # A stream for each image, so that neither the count nor the workers change it.
         image = synthesiser.make(turns[number % len(turns)], np.random.default_rng([seed, number]))
-        path = _save(image, folder / "images" / f"synthetic_{seed}_{number:06d}")
+        path = _save(image, folder / "images" / f"{_STEM}{seed}_{number:06d}")
         sheet = _sheet(image, path, synthesiser.oriented)
         return sheet, _provenance(image, path), _thumbnail(image, synthesiser.oriented) if number < _SHOWN else None
 
@@ -57,6 +59,11 @@ def write_images(
     (folder / CONTACT_SHEET).write_bytes(encode_picture(_tiled(thumbnails), ".png"))
     labels = Counter(name for sheet in sheets for name in sheet.classes)
     return {"images": count, "labels": labels.total(), "classes": dict(labels), "methods": dict(methods)}
+
+
+def is_synthetic(mosaic: Mosaic) -> bool:
+    image = Path(mosaic.sources[0].path).absolute()
+    return image.name.startswith(_STEM) and (image.parent.parent / PROVENANCE).is_file()
 
 
 def _save(image: Composite, stem: Path) -> Path:

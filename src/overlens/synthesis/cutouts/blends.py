@@ -10,7 +10,8 @@ from overlens.arrays import Mask, Pixels
 
 Blend: TypeAlias = Callable[[Pixels, Pixels, Mask], Pixels]  # of the background, the source and the mask
 
-_BORDER = 2  # OpenCV clears a mask's outermost pixels
+# OpenCV clears a mask's outermost pixels and erodes it by three more, which would leave nothing of a small object.
+_BORDER, _GROWTH = 4, np.ones((5, 5), dtype=np.uint8)
 
 
 def paste(background: Pixels, source: Pixels, mask: Mask) -> Pixels:
@@ -25,5 +26,7 @@ def poisson(background: Pixels, source: Pixels, mask: Mask) -> Pixels:
         if min(width, height) > 2:
             window = np.s_[top - _BORDER : top + height + _BORDER, left - _BORDER : left + width + _BORDER]
             piece, centre = (pieces[window] == number) * np.uint8(255), (_BORDER + width // 2, _BORDER + height // 2)
-            image[window] = cv2.seamlessClone(source[window], image[window], piece, centre, cv2.NORMAL_CLONE)
+            image[window] = cv2.seamlessClone(
+                source[window], image[window], cv2.dilate(piece, _GROWTH), centre, cv2.NORMAL_CLONE
+            )
     return image[_BORDER:-_BORDER, _BORDER:-_BORDER]

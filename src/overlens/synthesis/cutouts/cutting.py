@@ -38,6 +38,7 @@ class Cutout:
     box: Any
     footprint: Any
     shaped: bool  # whether the outline is the object's, and not just its box
+    whole: bool  # whether all of its shadow is on the imagery
     sun: Floats  # see `shadow_direction`
 
 
@@ -96,6 +97,7 @@ class Cutter:
             box=box,
             footprint=footprint,
             shaped=layers.body is not None,
+            whole=not (layers.shadow[edge < 3] > 0.6).any(),
             sun=shadow_direction(shadow.astype(np.float32), centre, length),
         )
 

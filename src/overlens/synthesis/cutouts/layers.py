@@ -8,19 +8,21 @@ import numpy as np
 from overlens.arrays import Floats, Mask, Pixels
 
 _COARSE_PX = 11  # an object's length when the ground is estimated
-_SOLID_SHARE = 0.55  # of a box: an object that fills this much has no ground showing through it
-_LEAST_SPAN = 0.7  # of a box's sides, for what stands out in it to be taken for the whole object
+_PALE, _STARK = 100, 170  # distances in RGB from the ground: of a pale object, and of one that needs no more proof
+# The share of a box's sides that what stands out in it has to span, to be taken for the whole object.
+_PALE_SPAN, _OTHER_SPAN = 0.7, 0.88
+_LINED = 0.8
 _DEEP, _FAINT = 0.3, 0.12  # the shares of the light that the core and the rim of a shadow take at least
+_LARGEST_SHADOW = 0.8  # in squares of the object's length
 _LUMA = np.array([[0.3, 0.59, 0.11]], dtype=np.float32)
 
 
 class Layers(NamedTuple):
-    """The picture is `paint + (1 - alpha) * ground * (1 - depth * shadow)`."""
+    """The picture is `paint + (1 - alpha) * ground * (1 - depth * shadow)`, for some depth."""
 
     paint: Floats  # RGB, already multiplied by alpha
     alpha: Floats
     shadow: Floats  # from 0 to 1
-    depth: float
     body: Mask | None  # the object itself; None if it cannot be told from the rest of its box
 
 
@@ -35,35 +37,46 @@ def separate(pixels: Pixels, inside: Mask, clear: Mask, length: float, *, exact:
     mottle = float(np.median(np.abs(dimming[around]))) if around.any() else 0
 
     distinct = inside & (contrast > 3 * noise)
-    bright = distinct & (dimming < 0)
+    lit = distinct & (dimming < _FAINT)
+    strongest = float(np.quantile(contrast[lit], 0.85)) if lit.any() else 0
     # What is darker than the ground in the box of a pale object is its shadow.
-    pale = bright.sum() > 0.3 * distinct.sum()
-    body = inside if exact else _body(bright if pale else distinct, inside)
-    if not exact and body is not None and pale and distinct.sum() < _SOLID_SHARE * inside.sum():
-        # What runs out of the box, such as a track, fades away, or the box's edge would give the label away.
-        strongest = max(float(np.quantile(contrast[bright], 0.85)), 4 * noise)
-        alpha = (1.25 * contrast / strongest).clip(0, 1) * _ramp(contrast, 2 * noise, 4 * noise) * (dimming < 0) * clear
-        alpha *= _joined(alpha > 0.1, body, 0) * (1 - _ramp(away, 0.1 * length, 0.9 * length))
+    pale = lit.sum() > 0.3 * distinct.sum() and strongest > max(_PALE, 5 * noise)
+    guesses = (lit & (contrast > 0.3 * strongest), lit) if pale else (distinct,)
+    bodies = (_body(guess, inside, length, _PALE_SPAN if pale else _OTHER_SPAN) for guess in guesses)
+    body = inside if exact else next((body for body in bodies if body is not None), None)
+    if pale and not exact and body is not None and (strongest > _STARK or _has_limbs(body)):
+        alpha = (1.25 * contrast / strongest).clip(0, 1) * _ramp(contrast, 2 * noise, 4 * noise) * (dimming < _FAINT)
         paint = (image - (1 - alpha[..., None]) * ground).clip(0, 255 * alpha[..., None])
-        paint *= (1 - _ramp(away, 0.1 * length, 0.9 * length) > 0)[..., None]
+        # What runs out of the box, such as a track, fades away, or the box's edge would give the label away.
+        share = _joined((alpha > 0.1) & clear, body, 0) * (1 - _ramp(away, 0.1 * length, 0.9 * length))
+        paint, alpha = paint * share[..., None], alpha * share
     else:
-        solid = inside if exact or body is None else _filled(body) & inside
-        alpha = cv2.GaussianBlur(solid.astype(np.float32), (0, 0), 0.6 if body is not None else 0.6 + length / 40)
+        shape = inside if exact or body is None else _filled(body) & inside
+        alpha = cv2.GaussianBlur(shape.astype(np.float32), (0, 0), 0.6 if body is not None else 0.6 + length / 40)
         paint = image * alpha[..., None]
+    shadow = _shadow(dimming * (clear & (alpha < 0.5)), inside, length, mottle)
+    return Layers(paint, alpha.astype(np.float32), shadow.astype(np.float32), body)
 
-    rim = max(_FAINT, 2.5 * mottle)
-    dark = (dimming > rim) & clear & (alpha < 0.5)
-    cores = _joined(dark & (dimming > max(_DEEP, 4 * mottle)), inside, round(1 + length / 25))
-    shaded = _joined(dark, cores, 1) & (cv2.distanceTransform((~cores).view(np.uint8), cv2.DIST_L2, 3) < 2 + length / 4)
-    depth = float(np.quantile(dimming[cores], 0.7)) if cores.any() else 1
-    shadow = (dimming / depth).clip(0, 1) * cv2.dilate(shaded.view(np.uint8), np.ones((3, 3), dtype=np.uint8)) * clear
-    return Layers(paint, alpha.astype(np.float32), shadow.astype(np.float32), depth, body)
+
+def _shadow(dimming: Floats, inside: Mask, length: float, mottle: float) -> Floats:
+    """Follow the darkest ground outwards from the object, and take in the fainter ground that lies along it."""
+    deep = _joined(dimming > max(_DEEP, 4 * mottle), inside, round(1 + length / 25))
+    if not 0 < deep.sum() < _LARGEST_SHADOW * length**2:  # or it is woods, or water
+        return np.zeros_like(dimming)
+    depth = float(np.quantile(dimming[deep], 0.8))
+    cores = deep & (dimming > 0.7 * depth)
+    near = cv2.distanceTransform((~cores).view(np.uint8), cv2.DIST_L2, 3) < 2 + length / 4
+    faint = dimming > max(_FAINT, 2.5 * mottle, 0.3 * depth)
+    # A blade's shadow is faint because it is thin. What is faint and broad is a darker crop.
+    broad = cv2.morphologyEx(faint.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), dtype=np.uint8)) > 0
+    shaded = _joined(near & faint & (~broad | _grown(cores, 1)), cores, 1)
+    return np.asarray((dimming / depth).clip(0, 1) * _grown(shaded, 1))
 
 
 def shadow_direction(shadow: Floats, centre: Floats, length: float) -> Floats:
     """Return a vector along the shadow whose length, at most 1, says how sure that is."""
-    moments = cv2.moments(shadow)
-    if moments["m00"] < 3 + 0.008 * length**2:
+    moments = cv2.moments(shadow**3)
+    if moments["m00"] < 2 + 0.005 * length**2:
         return np.zeros(2)
     offset = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5 - centre
     (across, along), axes = np.linalg.eigh([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
@@ -84,13 +97,20 @@ def _ground(pixels: Pixels, known: Mask, length: float) -> Floats:
     return cv2.resize(cv2.medianBlur(small, _COARSE_PX).astype(np.float32), known.shape[::-1])
 
 
-def _body(distinct: Mask, inside: Mask) -> Mask | None:
-    """Drop specks, and return what is left if it reaches across the box."""
-    _, parts, figures, _ = cv2.connectedComponentsWithStats(_grown(distinct, 1).view(np.uint8))
-    sizes = figures[:, cv2.CC_STAT_AREA]
-    body = distinct & (sizes >= 0.12 * sizes[1:].max(initial=0))[parts]
-    spans = [np.array(cv2.boundingRect(mask.view(np.uint8))[2:]) for mask in (body, inside)]
-    return body if (spans[0] >= _LEAST_SPAN * spans[1]).all() else None
+def _body(distinct: Mask, inside: Mask, length: float, span: float) -> Mask | None:
+    """Return the largest cluster, if it reaches across this share of the box."""
+    if not distinct.any():
+        return None
+    _, parts = cv2.connectedComponents(_grown(distinct, round(1 + length / 50)).view(np.uint8))
+    body = distinct & (parts == np.bincount(parts[distinct]).argmax())
+    own, whole = (np.array(cv2.boundingRect(mask.view(np.uint8))[2:]) for mask in (body, inside))
+    return body if (own >= span * whole).all() else None
+
+
+def _has_limbs(body: Mask) -> bool:
+    """Whether ground shows between its parts, as with an aircraft. A ship or a court lines its own hull."""
+    hull = _filled(body)
+    return bool(_grown(body, 2)[hull & _grown(~hull, 1)].mean() < _LINED)
 
 
 def _filled(mask: Mask) -> Mask:

@@ -21,6 +21,7 @@ from overlens.synthesis.projection import random_darkness, skylit
 
 _CONSULTED = 5  # of a group, for where its shadows fall
 _SURE = 0.15
+_CUT_SHADOWS = 0.3  # the chance of using an object whose shadow runs off its image
 _SAME_SUN = np.cos(np.radians(20))
 
 
@@ -59,6 +60,8 @@ class CutoutPainter(Painter):
 
     def pose(self, specimen: Specimen, turn: Floats) -> Piece | None:
         if self._astray or (cutout := self._cutter.cut(specimen)) is None or (turn.all() and not cutout.shaped):
+            return None
+        if not cutout.whole and self._rng.random() > _CUT_SHADOWS:
             return None
         zoom = self._scale * cutout.gsd
         (a, b), (d, e) = turn * zoom

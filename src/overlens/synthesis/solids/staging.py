@@ -18,6 +18,7 @@ from overlens.synthesis.solids.shapes import Builder, Shape
 from overlens.synthesis.windfarm import Part, furnish, photograph, random_view, white_paint
 
 _WHITE = np.full(3, 255.0)  # parts are designed in this, and tinted once the ground is known
+_BLUR_PX = 0.25
 _UNITS = 1.75  # in an object's length; earthworks and lookalikes are measured in them
 
 
@@ -36,6 +37,7 @@ class SolidPainter(Painter):
         self._designs: dict[str, tuple[Builder, float]] = {}
 
     def turn(self, group: Sequence[Specimen]) -> Floats:
+        self._designs.clear()  # each group is of its own make
         cos, sin = heading(self._rng.uniform(0, 2 * np.pi))
         return np.array([[cos, -sin], [sin, cos]])
 
@@ -54,7 +56,7 @@ class SolidPainter(Painter):
         parts = build(first if shape.earthworks else length, along)
         corners = np.concatenate([part.mesh for part in parts])
         outline, shadow = (_hull(flatten(corners, slant)) for slant in (view.lean, view.shadow))
-        outline = outline.buffer(0.6 + 0.012 * length, quad_segs=1)
+        outline = outline.buffer(_BLUR_PX, quad_segs=1)
         outline = outline.oriented_envelope if self._oriented else outline
         centre = np.reshape(outline.bounds, (2, 2)).mean(axis=0)
         label = Label(specimen.name, outline, {"model": shape.name})

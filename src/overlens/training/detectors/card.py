@@ -38,8 +38,12 @@ def draft_card(
     orients: bool,
     hierarchy: Mapping[str, str],
     parent: DetectorCard | None,
+    zooms: Floats | None = None,
 ) -> tuple[DetectorCard, Floats]:
-    """Return the card as it stands before training, and the labels' (n, 2) sides in its pixels."""
+    """Return the card as it stands before training, and the labels' (n, 2) sides in its pixels.
+
+    With `zooms`, each label stands for objects of all these multiples of its size.
+    """
     classes = _classes(datasets)
     oriented = orients and all_oriented(datasets)
     known = [scene.mosaic.gsd for dataset in datasets for scene in dataset.scenes if scene.classes and scene.mosaic.gsd]
@@ -48,6 +52,8 @@ def draft_card(
     sides, numbers = np.concatenate([t.boxes[:, 2:4] for t in labels]), np.concatenate([t.classes for t in labels])
     # Each class counts the same, so that many cars do not leave a few ships out.
     weights = 1 / np.bincount(numbers)[numbers].clip(10)
+    if zooms is not None:
+        sides, weights = (zooms[:, None, None] * sides).reshape(-1, 2), np.tile(weights, len(zooms))
     small = np.quantile(np.sqrt(sides.prod(axis=1)), _SMALL_SHARE, weights=weights, method="inverted_cdf")
     gsd = config.training.gsd or _pixel_size(float(small), native)
     longest = np.quantile(sides.max(axis=1), 0.99, weights=weights, method="inverted_cdf") / gsd

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -27,6 +27,9 @@ class ChipObjects(NamedTuple):
     partial: bool  # whether others, even next to these, may have been passed over
 
 
+Place: TypeAlias = tuple[Chip, ChipObjects, Floats]  # the last is a point for a crop to show
+
+
 class Batch(NamedTuple):
     images: Floats  # (batch, 3, side, side), normalised
     objects: Floats  # see `BoxNetwork.loss`
@@ -48,9 +51,16 @@ class BoxCropper:
     grey: float
     box_jitter: float
 
-    def draw(self, chips: Sequence[tuple[Chip, ChipObjects]], pool: Pool, rng: np.random.Generator) -> Batch:
-        places = [pool.draw(rng) for _ in range(self.batch)]
-        images, rows, ground = zip(*(self._crop(*chips[home], point, rng) for home, point in places), strict=True)
+    def draw(
+        self,
+        chips: Sequence[tuple[Chip, ChipObjects]],
+        pool: Pool,
+        rng: np.random.Generator,
+        given: Sequence[Place] = (),
+    ) -> Batch:
+        """Take crops at the `given` places, and the rest of the batch from the pool."""
+        drawn = [(*chips[home], point) for home, point in (pool.draw(rng) for _ in range(self.batch - len(given)))]
+        images, rows, ground = zip(*(self._crop(*place, rng) for place in (*drawn, *given)), strict=True)
         objects = np.tile(np.array([0, 0, 1, 1, 0, -1], dtype=np.float32), (self.batch, max(1, *map(len, rows)), 1))
         for padded, own in zip(objects, rows, strict=True):
             padded[: len(own)] = own

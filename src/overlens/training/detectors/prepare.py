@@ -13,10 +13,13 @@ import shapely
 from overlens.arrays import Floats, Mask, Shapes, spread_order
 from overlens.boxes import bounds_of, corners_of, longest_sides
 from overlens.imagery.grid import Grid, Window, too_coarse
+from overlens.imagery.ground import apply_affine
+from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader, cells_touching
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.models.card import DetectorCard
 from overlens.scoring.objects import Truths
+from overlens.synthesis.composing.writing import is_synthetic
 from overlens.tasks.objects.labels import truths_on
 from overlens.tasks.objects.search import pass_grids, sizes_of_pass
 from overlens.training.chips import Sheet, cut_chips, store_chip
@@ -40,6 +43,8 @@ class Boxed(Example):
     boxes: Floats
     cell: Window  # in the chip's pixels
     level: int
+    mosaic: Mosaic
+    area: Any  # the cell, in the mosaic's coordinates
 
 
 @dataclass(eq=False)
@@ -81,11 +86,14 @@ class _Sheet(Sheet[Boxed]):
         least, most = sizes_of_pass(self.level, self.card)
         own = counted & (longest_sides(boxes) > least) & (longest_sides(boxes) <= most)
         ids = np.zeros(window.shape, dtype=np.uint16)
-        chip = store_chip(path, image, ids, ground, boxes[own, :2], self.grid.gsd, loose=not inside.any())
+        unscored = not inside.any() or is_synthetic(self.mosaic)
+        if not (chip := store_chip(path, image, ids, ground, boxes[own, :2], self.grid.gsd, loose=unscored)):
+            return None
         partial = self.region is not None and self.presumed_px > 0
         objects = ChipObjects(self.points[near] - corner, classes, counted, own, bool(self.shaped[near].all()), partial)
+        area = apply_affine(cell.box, self.grid.transform)
         # A coarse chip spans many fine ones, so it can only be held out with them when it is a whole image.
-        return Boxed(chip, self.dataset, self.place_of(cell), objects, boxes, core, self.level) if chip else None
+        return Boxed(chip, self.dataset, self.place_of(cell), objects, boxes, core, self.level, self.mosaic, area)
 
 
 def on_cell(boxes: Floats, cell: Window, ground: Any) -> Any:
@@ -130,6 +138,11 @@ def prepare(datasets: Sequence[BoxData], card: DetectorCard, run: Run, *, presum
     return cut_chips(list(sheets()), run)
 
 
+def extremes(points: Floats) -> Floats:
+    """Return the outermost of (n, 2) points in each of a fixed set of directions."""
+    return np.asarray(points[(points @ _DIRECTIONS.T).argmax(axis=0)])
+
+
 def _around(scene: BoxScene, dataset: BoxData, grid: Grid, boxes: Floats) -> Floats:
     """Return points around each object whose bounds are its box, and stay close to it when they are turned.
 
@@ -140,5 +153,5 @@ def _around(scene: BoxScene, dataset: BoxData, grid: Grid, boxes: Floats) -> Flo
     for i in np.flatnonzero(shapely.area(shapes) > 0):
         points = np.column_stack(~grid.transform @ tuple(shapely.get_coordinates(shapes[i]).T))
         points = (points - points.min(axis=0)) / np.ptp(points, axis=0) - 0.5
-        unit[i] = points[(points @ _DIRECTIONS.T).argmax(axis=0)]
+        unit[i] = extremes(points)
     return np.asarray(boxes[:, None, :2] + unit * boxes[:, None, 2:4])

@@ -2,23 +2,27 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from overlens.arrays import Floats
 from overlens.errors import LabelError, ModelError
 from overlens.labels.boxes.dataset import BoxData
 from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
 from overlens.models.runtime import normalise
+from overlens.synthesis.composing.synthesiser import Recipe
 from overlens.training.config import DetectorConfig, DetectorTrainingConfig, inherited_design
 from overlens.training.crops import Chip
 from overlens.training.detectors.base import BoxNetwork
 from overlens.training.detectors.card import draft_card
-from overlens.training.detectors.crops import BoxCropper, ChipObjects
+from overlens.training.detectors.crops import Batch, BoxCropper, ChipObjects
 from overlens.training.detectors.networks import DETECTORS, build_detector, inherit
 from overlens.training.detectors.prepare import Boxed, prepare
+from overlens.training.detectors.synthetic import FreshImages
 from overlens.training.detectors.validation import Validation
 from overlens.training.detectors.yolo import cluster_anchors
 from overlens.training.export import export_detector
@@ -32,6 +36,14 @@ _PARTIAL_SCORE = 0.42  # false alarms are not corrected where labels are partial
 _LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 1e-3
 
 
+def train_with_synthetic(
+    datasets: Sequence[BoxData], run: Run, *others: Any, recipe: Recipe, ratio: float, **options: Any
+) -> dict[str, Any]:
+    """Train as `train_detector` does, with `ratio` synthetic crops for each real one."""
+    with closing(FreshImages(datasets, recipe, ratio, run.seed)) as fresh:
+        return train_detector(datasets, run, *others, fresh=fresh, **options) | fresh.summary()
+
+
 def train_detector(
     datasets: Sequence[BoxData],
     run: Run,
@@ -40,9 +52,10 @@ def train_detector(
     hierarchy: Mapping[str, str],
     *,
     presume_empty: bool,
+    fresh: FreshImages | None = None,
 ) -> dict[str, Any]:
     """Train within the run's budget, write the model, and return a summary."""
-    network, card = _start(datasets, config, parent, hierarchy)
+    network, card = _start(datasets, config, parent, hierarchy, fresh.zooms() if fresh else None)
     log.info("%s", _describe_scale(card))
     with run.trial():
         # A blank would tie all boxes.
@@ -59,9 +72,19 @@ def train_detector(
         validation.finish_on_all_labels()
     settings, cropper = config.training, _cropper(card, config.training, network)
     early, late = (_pool(part, settings) for part in (training, examples))
+    if fresh:
+        fresh.withhold(held_out)
+        credits = dict.fromkeys([*card.training_data, *fresh.credits(config.card)])
+        card = card.model_copy(update={"training_data": tuple(credits)})
+
+    def draw(spent: float, rng: np.random.Generator) -> Batch:
+        on_all = spent >= validation.all_labels_from
+        synthetic = fresh.places(cropper.batch, card, settings, rng, late=on_all) if fresh else []
+        return cropper.draw(*(late if on_all else early), rng, synthetic)
+
     outcome = run.fit(
         network,
-        draw=lambda spent, rng: cropper.draw(*(early if spent < validation.all_labels_from else late), rng),
+        draw=draw,
         objective=lambda forward, batch, spent: forward(*batch),
         validation=validation,
         learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
@@ -85,7 +108,11 @@ def train_detector(
 
 
 def _start(
-    datasets: Sequence[BoxData], config: DetectorConfig, parent: Detector | None, hierarchy: Mapping[str, str]
+    datasets: Sequence[BoxData],
+    config: DetectorConfig,
+    parent: Detector | None,
+    hierarchy: Mapping[str, str],
+    zooms: Floats | None,
 ) -> tuple[BoxNetwork, DetectorCard]:
     if parent and parent.card.output != "boxes":
         raise ModelError(f"{parent.name} is a wrapped model, which overlens can run but not train. Drop --from.")
@@ -94,7 +121,13 @@ def _start(
         raise ModelError(f"There is no detector named {design['detector']!r}. Choose from: {', '.join(DETECTORS)}.")
     orients = DETECTORS[design["detector"]].orients
     card, sides = draft_card(
-        datasets, config, design, orients=orients, hierarchy=hierarchy, parent=parent.card if parent else None
+        datasets,
+        config,
+        design,
+        orients=orients,
+        hierarchy=hierarchy,
+        parent=parent.card if parent else None,
+        zooms=zooms,
     )
     if not card.oriented and any(dataset.oriented for dataset in datasets):
         cause = "other labels are upright" if orients else f"{design['detector']} gives no angles"
