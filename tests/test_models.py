@@ -18,7 +18,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [(__file__, "not a readable ONNX"), ("bildings", "one of: starter, buildings")]
+    ("name", "message"), [(__file__, "not a readable ONNX"), ("bildings", "one of: starter, blender, buildings")]
 )
 def test_other_things_are_not_models(name, message):
     with pytest.raises(ModelError, match=message):

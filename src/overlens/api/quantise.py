@@ -56,12 +56,13 @@ def quantise(
     name, card = str(model), load(str(model), "buildings")[1]
     if "int8" in card.scores:
         raise ModelError(f"{name} is in int8 already. Give the model that it was made from.")
-    source, figure = find_model(name, "buildings"), HEADLINES[card.task][0]
+    source = find_model(name, "buildings")
     require_apart([Path(output)], [source])
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
     evaluator = Evaluator(
         card.task, labelled, progress, workers=workers, purpose="train"
     )  # a test split must not choose a model
+    figure = HEADLINES[card.task][0]
     try:
         with publishing(Path(output), overwrite=overwrite) as draft:
             results = {"float": {figure: evaluator(name)[0][figure], **costs(name, card.task)}}

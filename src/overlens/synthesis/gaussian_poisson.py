@@ -10,7 +10,7 @@ import numpy as np
 
 from overlens.arrays import Floats
 
-COLOUR_WEIGHT = 0.1
+COLOUR_WEIGHT = 1.0  # as published
 _GAUSSIAN_TAP = float(cv2.getGaussianKernel(3, 0.5)[0, 0])  # the outer one of three
 
 

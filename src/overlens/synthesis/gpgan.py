@@ -46,12 +46,13 @@ class Blender:
             inside = (_mirrored(pieces, window, whole) == piece).view(np.uint8)
             ground = _mirrored(blended, window, whole)
             paste = cv2.copyTo(_mirrored(source, window, whole), inside, ground.copy())
-            change = self._change(ground, paste, inside) * np.outer(down, across)
+            change = self.change(ground, paste, inside) * np.outer(down, across)
             solved = cv2.add(ground, cv2.merge(list(change)), dtype=cv2.CV_8U)
             blended[part.within(whole)] = solved[part.within(window)]
         return blended
 
-    def _change(self, ground: Pixels, paste: Pixels, inside: Pixels) -> Floats:
+    def change(self, ground: Pixels, paste: Pixels, inside: Pixels) -> Floats:
+        """Return the (3, rows, cols) levels to add to one window of ground. `inside` is the mask, as 0 and 1."""
         small_ground, small_paste, cover = (
             cv2.resize(image, (GUIDE_PX, GUIDE_PX), interpolation=cv2.INTER_AREA)
             for image in (ground, paste, inside * 255)

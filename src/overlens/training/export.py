@@ -15,7 +15,8 @@ from torch import nn
 
 from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
-from overlens.models.card import METADATA_KEY, Card, ClassifierCard, DenseCard, DetectorCard, LandCoverCard
+from overlens.models.blender import BlenderModel
+from overlens.models.card import METADATA_KEY, BlenderCard, Card, ClassifierCard, DenseCard, DetectorCard, LandCoverCard
 from overlens.models.detector import LEAST_SCORE, Detector
 from overlens.models.landcover import LandCoverModel
 from overlens.models.runtime import Classifier, Model, normalise
@@ -43,6 +44,7 @@ _OUTPUTS = {
     "classify": ("probabilities", "embedding"),
     "landcover": ("logits",),
     "objects": ("boxes",),
+    "blender": ("guide",),
 }
 _PREFIX = "0."  # the network is the first stage of what is traced
 
@@ -89,6 +91,12 @@ def export_detector(network: nn.Module, card: DetectorCard, path: Path, sample: 
     sure = expected[firsts[(counts == 1) & (scores > 2 * LEAST_SCORE)][-_COMPARED_BOXES:]]
     gaps = np.abs(sure[:, None] - exported[None]) / (100, 100, 100, 100, np.inf, 1, 1)  # pixels count for less
     return _agreed(float(np.quantile(gaps.max(axis=2).min(axis=1, initial=1), 0.25)) if len(sure) else 0)
+
+
+def export_blender(network: nn.Module, card: BlenderCard, path: Path, sample: Pixels) -> float:
+    """As `export`, for a network that gives a colour guide of the sample's size."""
+    written = _write(nn.Sequential(network), card, len(sample), path, "try other `widths`")
+    return _compare(written, card, sample, BlenderModel(str(path)).run(sample))
 
 
 def _of_untraced_size(sample: Pixels, window: int | None) -> Pixels:

@@ -7,6 +7,7 @@ from typing import Any
 
 from overlens.api.labelled import Labelled
 from overlens.engine.workers import core_count
+from overlens.errors import ModelError
 from overlens.files import PathLike
 from overlens.labels.splits import Purpose
 from overlens.models.runtime import Classifier
@@ -35,6 +36,10 @@ class Evaluator:
     second_look: PathLike | None = None
     localiser: PathLike | None = None  # for damage end to end
     purpose: Purpose = "evaluate"
+
+    def __post_init__(self) -> None:
+        if self.task not in HEADLINES:
+            raise ModelError(f"This model is a {self.task}, which maps nothing. `overlens inspect` shows its scores.")
 
     @cached_property
     def datasets(self) -> Sequence[Any]:

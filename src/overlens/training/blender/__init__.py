@@ -1,0 +1,1 @@
+"""Training of the network that GP-GAN blending takes its colours from."""
