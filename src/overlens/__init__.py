@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from overlens.api.landing import landing
     from overlens.api.objects import objects
     from overlens.api.quantise import quantise
+    from overlens.api.run import run
     from overlens.api.score import score
+    from overlens.api.synth import synth
     from overlens.api.train import train
     from overlens.api.wrap import wrap
 
@@ -36,7 +38,9 @@ __all__ = [
     "landing",
     "objects",
     "quantise",
+    "run",
     "score",
+    "synth",
     "train",
     "wrap",
 ]

@@ -20,8 +20,8 @@ def as_list(paths: PathLike | Iterable[PathLike]) -> list[str]:
     return listed
 
 
-def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """List a folder's files with these extensions at any depth, in order, leaving out hidden ones."""
+def files_under(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """List a folder's files, or those with these extensions, at any depth, in order, leaving out hidden ones."""
     found: list[Path] = []
     visited = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -31,7 +31,7 @@ def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         found += (Path(parent, name) for name in files if not name.startswith("."))
-    return sorted(path for path in found if path.suffix.lower() in suffixes)
+    return sorted(path for path in found if suffixes is None or path.suffix.lower() in suffixes)
 
 
 def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> None:
@@ -46,6 +46,11 @@ def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()
 def require_model_name(path: Path) -> None:
     if path.suffix.lower() != ".onnx":
         raise OutputError(f"{path} is not the name of a model file. End it in .onnx.")
+
+
+def require_page_name(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"{path} is not the name of a web page. End it in .html.")
 
 
 def require_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

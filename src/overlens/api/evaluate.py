@@ -6,8 +6,8 @@ from typing import Any
 
 from overlens.api.evaluations import HEADLINES, Evaluator
 from overlens.api.labelled import Labelled
-from overlens.errors import ModelError, OutputError, require_positive
-from overlens.files import PathLike, as_list, check_output, publishing
+from overlens.errors import ModelError, require_positive
+from overlens.files import PathLike, as_list, check_output, publishing, require_page_name
 from overlens.models.runtime import load
 from overlens.progress import Progress, silent
 
@@ -45,8 +45,7 @@ def evaluate(
     require_positive(workers=workers)
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
     if report is not None:
-        if Path(report).suffix.lower() not in (".html", ".htm"):
-            raise OutputError(f"{report} is not the name of a web page. End it in .html.")
+        require_page_name(Path(report))
         check_output(Path(report), overwrite=overwrite)
     task, others = load(str(model), "buildings")[1].task, as_list(against) if against else []
     for other in others:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typer import Typer
 
 import overlens
-from overlens.cli import data, landcover, mapping, modelling
+from overlens.cli import data, experiments, landcover, mapping, modelling, synthesis
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(mapping.buildings, mapping.damage, mapping.objects, landcover.landcover, mapping.classify, landcover.landing),
     *(modelling.train, modelling.evaluate, modelling.quantise, modelling.wrap, modelling.score),
+    *(synthesis.synth, experiments.run),
     *(data.inspect, data.convert, data.audit, mapping.demo),
 )
 

@@ -34,9 +34,9 @@ def draw_comparison(mosaic: Mosaic, grid: Grid, comparison: Comparison, caption:
     return draw_scene(mosaic, grid, layers, caption, longest)
 
 
-def page(model: str, lead: str, sections: dict[str, str]) -> str:
+def page(model: str, lead: str, sections: dict[str, str], title: str = "Evaluation of {}") -> str:
     """Return the whole page. `sections` maps headings to markup from the functions below; the rest is plain text."""
-    title = escape(f"Evaluation of {model}")
+    title = escape(title.format(model))
     body = "".join(f"<section><h2>{escape(heading)}</h2>{markup}</section>" for heading, markup in sections.items())
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
@@ -85,6 +85,29 @@ def curves_chart(curves: Mapping[str, Floats], across: str, up: str) -> str:
         )
     size = left + side + 340, top + max(side + 45, 18 * len(curves))
     return '<svg role="img" width="{0}" viewBox="0 0 {0} {1}">{2}</svg>'.format(*size, "".join(parts))
+
+
+def spread_chart(rows: Mapping[str, tuple[Sequence[float], Sequence[float] | None]], across: str) -> str:
+    """Draw named rows of values from 0 to 1 as dots, with a tick at their mean and a band over their interval."""
+    side, top, bottom = _CHART_PX, 10, 10 + 26 * len(rows)
+    parts = [f'<text x="{10 + side / 2}" y="{bottom + 38}" text-anchor="middle">{escape(across)}</text>']
+    for tick in (0, 0.25, 0.5, 0.75, 1):
+        x = 10 + tick * side
+        parts.append(
+            f'<path d="M{x} {top}V{bottom}" stroke="#ddd"/>'
+            f'<text x="{x}" y="{bottom + 18}" text-anchor="middle">{tick}</text>'
+        )
+    for i, (name, (values, interval)) in enumerate(rows.items()):
+        y, colour = top + 13 + 26 * i, _LINE_COLOURS[i % len(_LINE_COLOURS)]
+        xs = [10 + side * value for value in values]
+        low, high = (10 + side * end for end in interval or (0, 0))
+        parts += [
+            f'<path d="M{low:.1f} {y}H{high:.1f}" stroke="{colour}" stroke-width="14" opacity=".25"/>',
+            f'<path d="M{sum(xs) / len(xs):.1f} {y - 10}v20" stroke="{colour}" stroke-width="2"/>',
+            *(f'<circle cx="{x:.1f}" cy="{y}" r="3" fill="{colour}"/>' for x in xs),
+            f'<text x="{side + 24}" y="{y + 4}">{escape(name)}</text>',
+        ]
+    return '<svg role="img" width="{0}" viewBox="0 0 {0} {1}">{2}</svg>'.format(side + 300, bottom + 45, "".join(parts))
 
 
 def legend(names: Sequence[str], colours: Sequence[Colour]) -> str:

@@ -19,10 +19,10 @@ from overlens.tasks.objects.results import own_pixels
 from overlens.tasks.objects.search import Search
 
 
-def evaluate_objects(
+def detect_on_labelled(
     datasets: Sequence[BoxData], model: str, progress: Progress, **options: Any
-) -> tuple[dict[str, Any], Callable[[], str]]:
-    """`options` are those of `Search`."""
+) -> tuple[Outcome, Search, bool, list[str]]:
+    """Return the boxes beside the labels, the `Search` with these `options`, whether they are oriented, and notes."""
     scenes = [scene for dataset in datasets for scene in dataset.scenes]
     search = Search([scene.mosaic for scene in scenes], model, areas=[scene.region for scene in scenes], **options)
     card, notes = search.model.card, search.notes() + [note for dataset in datasets for note in dataset.notes]
@@ -40,12 +40,19 @@ def evaluate_objects(
         raise LabelError(
             f"{datasets[0].path} has no label of the model's classes: {', '.join(search.classes)}. Check their names."
         )
+    return outcome, search, oriented, notes
+
+
+def evaluate_objects(
+    datasets: Sequence[BoxData], model: str, progress: Progress, **options: Any
+) -> tuple[dict[str, Any], Callable[[], str]]:
+    outcome, search, oriented, notes = detect_on_labelled(datasets, model, progress, **options)
     scales = np.array([own_pixels(run) for run in search.runs])
     summary = {
         "model": model,
         "task": "objects",
         "oriented": oriented,
-        **summarise(outcome, search.classes, search.families, card.thresholds.score, scales),
+        **summarise(outcome, search.classes, search.families, search.model.card.thresholds.score, scales),
         "data": [dataset.summary() for dataset in datasets],
         "notes": notes,
     }

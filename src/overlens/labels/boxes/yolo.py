@@ -25,7 +25,7 @@ from overlens.labels.text import Line, numbers, read_lines, read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
-_NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
+NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
 _FORM = "class x y width height` or `class x1 y1 x2 y2 x3 y3 ..."
 _ROW = re.compile(rb"^\W*\d+(\.0*)?([ \t,;]+[-+.,\de]+){4}", re.MULTILINE)
 _PARENTS_SEARCHED = 2
@@ -33,7 +33,7 @@ _LARGEST_FRACTION = 2  # a box may overhang its image, but values beyond this ar
 
 
 def read(listing: Listing) -> Sheets | None:
-    if not (texts := [file for file in listing.ending(".txt") if file.name.lower() not in _NAME_FILES]):
+    if not (texts := [file for file in listing.ending(".txt") if file.name.lower() not in NAME_FILES]):
         return None
     pairs = listing.paired(texts)
     rows = (_ROW.search(start) or not start.strip() for start in map(head, pairs.values() or texts))
@@ -154,7 +154,7 @@ def _name_files(folder: Path, inside: bool) -> list[Path]:
     """Inside the data set, a file of names can be called anything that ends in .yaml or .names."""
     files = {file.name.lower(): file for file in sorted(folder.iterdir()) if not file.name.startswith(".")}
     others = [name for name in files if inside and name.endswith((*YAML_SUFFIXES, ".names"))]
-    return [files[name] for name in (*_NAME_FILES, *others) if name in files]
+    return [files[name] for name in (*NAME_FILES, *others) if name in files]
 
 
 def _lines(file: Path) -> list[str]:

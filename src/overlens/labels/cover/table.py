@@ -11,7 +11,7 @@ from overlens.imagery.picture import Colour
 from overlens.labels.cover.legend import Entry
 from overlens.labels.text import json_of
 
-_USUAL_FILE = re.compile(r"(\w*class_?dict\w*|classes|class_?names|label_?map|legend)\.(csv|json|txt)", re.IGNORECASE)
+USUAL_FILE = re.compile(r"(\w*class_?dict\w*|classes|class_?names|label_?map|legend)\.(csv|json|txt)", re.IGNORECASE)
 _COLUMNS = {
     "name": ("name", "classname", "classnames", "labelname", "title", "class", "label", "category", "description"),
     "id": ("pixelvalue", "value", "id", "classid", "labelid", "index", "code"),
@@ -49,7 +49,7 @@ class ClassTable(NamedTuple):
 def find_table(folders: Iterable[Path]) -> ClassTable | None:
     """Read the table that has a usual name in the first of these folders to hold one."""
     for folder in folders:
-        if files := sorted(path for path in folder.iterdir() if _USUAL_FILE.fullmatch(path.name)):
+        if files := sorted(path for path in folder.iterdir() if USUAL_FILE.fullmatch(path.name)):
             return read_class_table(files[0])._replace(guessed=True)
     return None
 
