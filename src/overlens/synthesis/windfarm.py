@@ -80,12 +80,13 @@ def furnish(
     yaw: float,
     rng: np.random.Generator,
     built: float = 0.85,
+    lookalikes: float = 0.7,
 ) -> list[Part]:
-    """Add pads and tracks to a share `built` of the sites, and return transformers and things that are no turbines."""
+    """Add pads and tracks, and return transformers and things that are no turbines, each at a share of the sites."""
     parts: list[Part] = []
     others = _free_spots(int(rng.integers(5)), feet, side, 2.2 * unit, rng)
     for spot in others:
-        if rng.random() < 0.7:
+        if rng.random() < lookalikes:
             mesh = placed(random_lookalike(rng), spot, rng.uniform(0, 2 * np.pi), unit * rng.uniform(0.7, 1.3))
             parts.insert(0, Part(mesh, white * min(1, rng.uniform(0.6, 1.3))))
     built_up = rng.random() < 0.88

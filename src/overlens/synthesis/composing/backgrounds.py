@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio.features
 import shapely
 from affine import Affine
 
 from overlens.errors import ImageryError
-from overlens.imagery.grid import Grid
+from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import WGS84, apply_affine, reproject_extent
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import cells_touching
@@ -21,7 +20,7 @@ from overlens.labels.boxes.formats import NEGATIVES
 from overlens.labels.boxes.layouts import open_boxes, open_pixel_formats
 from overlens.labels.spelling import class_numbers
 from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
-from overlens.synthesis.composing.parts import Composite, Label
+from overlens.synthesis.composing.parts import Composite, Label, covered
 from overlens.synthesis.composing.reading import Readers, own_grid
 from overlens.synthesis.composing.screening import Screen
 
@@ -86,11 +85,7 @@ class Backgrounds:
         """`partial` has the resolved paths of imagery that is only partly labelled."""
         self.path, self._partial, self._readers, self._screen = datasets[0].path, partial, readers, screen
         self.sheets = [_sheet(s.mosaic, objects_gsd, gsd_is_stated) for data in datasets for s in data.scenes]
-        self.cells = [
-            (sheet, cell)
-            for sheet in self.sheets
-            for cell in cells_touching(sheet.mosaic, sheet.grid, sheet.grid.even_side(side))
-        ]
+        self.cells = [(sheet, cell) for sheet in self.sheets for cell in _cells(sheet, side)]
         self._by_file = defaultdict(list)
         for each in known:
             self._by_file[file_of(each.mosaic)].append(each)
@@ -118,8 +113,7 @@ class Backgrounds:
         rows, cols = cell.shape
         grid = replace(grid, transform=grid.transform @ Affine.translation(*cell[:2]), size=(cols, rows))
         labels, shapes, hidden = self._objects_on(mosaic, grid)
-        valid = image.valid & rasterio.features.geometry_mask(hidden, cell.shape, Affine.identity()) if hidden else None
-        valid = image.valid if valid is None else valid
+        valid = image.valid & ~covered(hidden, cell.shape)
         pixels = image.pixels * valid[..., None]
         name = mosaic.file_names_at(np.array([shapely.Point(grid.transform @ (cols / 2, rows / 2))]))[0]
         if number not in self._usable:
@@ -146,8 +140,8 @@ class Backgrounds:
             elif name != "":
                 doubted.append(shape.envelope)
         hidden = [shape for shape in doubted if not any(_same(shape, label.outline.envelope) for label in labels)]
-        covered = shapely.union_all(hidden)
-        gone = [(label.outline & covered).area > (1 - _LEAST_VISIBLE) * label.outline.area for label in labels]
+        blank = shapely.union_all(hidden)
+        gone = [(label.outline & blank).area > (1 - _LEAST_VISIBLE) * label.outline.area for label in labels]
         return [label for label, out in zip(labels, gone, strict=True) if not out], shapes, hidden
 
     def _known_on(self, mosaic: Mosaic, grid: Grid) -> Iterator[tuple[Any, str | None]]:
@@ -174,6 +168,13 @@ def _sheet(mosaic: Mosaic, objects_gsd: float | None, gsd_is_stated: bool) -> _S
     mapped = mosaic.placed and mosaic.stated_gsd is None
     gsd = max(grid.gsd, objects_gsd / _MOST_ENLARGED) if mapped and not gsd_is_stated else objects_gsd
     return _Sheet(mosaic, grid.scaled(gsd / grid.gsd), gsd, mapped)
+
+
+def _cells(sheet: _Sheet, about: int) -> Iterator[Window]:
+    """The last in a row or a column overlaps the one before, where it would be a sliver."""
+    side = sheet.grid.even_side(about)
+    for _, _, right, bottom in cells_touching(sheet.mosaic, sheet.grid, side):
+        yield Window(max(0, right - side), max(0, bottom - side), right, bottom)
 
 
 def _extent(mosaic: Mosaic) -> Any:

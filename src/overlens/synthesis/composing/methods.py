@@ -34,6 +34,7 @@ class Methods:
     ) -> None:
         self._method, self._cutter = method, Cutter(readers)
         self._shapes = shapes_for(classes, mesh)
+        self._alone = len(classes) == 1
         self.has_turbines = TURBINE in self._shapes.values()
         self.classes = [name for name in classes if name in self._shapes or method != "render"]
         self._left_out = [name for name in classes if name not in self.classes]
@@ -52,7 +53,7 @@ class Methods:
         """Return the method and the painter for an image that starts with an object of this class."""
         auto = self._method == "auto"
         if self._method == "render" or (auto and name in self._shapes and rng.random() < _RENDERED_SHARE):
-            return "render", SolidPainter(self._shapes, scale, oriented, rng)
+            return "render", SolidPainter(self._shapes, scale, oriented, rng, alone=self._alone)
         return "matte" if auto else self._method, CutoutPainter(self._cutter, self._blend, scale, oriented, rng)
 
     def notes(self) -> list[str]:

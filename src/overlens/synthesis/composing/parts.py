@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import rasterio.features
 from affine import Affine
 
 from overlens.arrays import Floats, Mask, Pixels
@@ -64,6 +65,13 @@ class Painter(ABC):
     @abstractmethod
     def origin(self) -> dict[str, Any]:
         """Describe what the objects share."""
+
+
+def covered(shapes: Sequence[Any], size: tuple[int, ...]) -> Mask:
+    """Return the pixels, of an image of (rows, cols), whose centres are in these shapes."""
+    if not shapes:
+        return np.zeros(size, dtype=bool)
+    return np.asarray(rasterio.features.geometry_mask(shapes, size, Affine.identity(), invert=True))
 
 
 def bearing(direction: Floats) -> int:

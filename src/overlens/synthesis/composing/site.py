@@ -18,6 +18,7 @@ class Site:
         self._valid, self._size = background.valid, np.array(background.valid.shape[::-1])
         grey = cv2.cvtColor(background.pixels, cv2.COLOR_RGB2GRAY)
         self._busy = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), dtype=np.uint8))
+        self.diagonal = float(np.hypot(*self._size))
         self._taken = list(taken)
         self._group: list[Piece] = []
 

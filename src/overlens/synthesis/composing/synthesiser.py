@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import rasterio.features
 import shapely
-from affine import Affine
 
 from overlens.arrays import Floats
 from overlens.errors import ImageryError, LabelError
@@ -18,13 +16,14 @@ from overlens.labels.boxes.dataset import BoxData
 from overlens.synthesis.composing.backgrounds import Backgrounds, Known, file_of, known_objects
 from overlens.synthesis.composing.census import Census, Specimen
 from overlens.synthesis.composing.methods import Methods
-from overlens.synthesis.composing.parts import Composite, Painter, Piece
+from overlens.synthesis.composing.parts import Composite, Painter, Piece, covered
 from overlens.synthesis.composing.reading import Readers
 from overlens.synthesis.composing.screening import Screen
 from overlens.synthesis.composing.site import Site
 
 # New imagery is more often coarser than the labelled kind, and an enlarged cut-out is soft.
-_UNKNOWN_ZOOM, _KNOWN_ZOOM = (0.25, 1.5), (0.9, 1.1)
+_UNKNOWN_ZOOM, _KNOWN_ZOOM = (0.3, 1.8), (0.9, 1.1)
+_UNKNOWN_CROWD = 4  # if the count followed so wide a zoom, nearly all objects would be small
 _SIDES_PX = (608, 2048)
 _LEAST_PX = 3
 _MOST_GROUPS, _SPARE_GROUPS, _ATTEMPTS = 8, 3, 40
@@ -93,12 +92,12 @@ class Synthesiser:
             scale = zoom / (background.gsd or self._census.gsd or 1)  # pixels to the metre
             first = self._census.draw(rng)
             method, painter = self._methods.painter(first.name, scale, self.oriented, rng)
-            if pieces := self._arrange(first, painter, Site(background, taken), background.valid.shape, scale, rng):
+            area = background.valid.size * (zoom / scale) ** 2 * (1 if background.gsd else _UNKNOWN_CROWD)
+            if pieces := self._arrange(first, painter, Site(background, taken), area, scale, rng):
                 self._partly_labelled |= background.partial
                 pixels = painter.paint(background.pixels, pieces)
-                if taken:
-                    real = rasterio.features.geometry_mask(taken, pixels.shape[:2], Affine.identity(), invert=True)
-                    pixels[real] = background.pixels[real]
+                real = covered(taken, background.valid.shape)
+                pixels[real] = background.pixels[real]
                 return replace(
                     background,
                     pixels=pixels * background.valid[..., None],
@@ -142,25 +141,25 @@ class Synthesiser:
         first: Specimen,
         painter: Painter,
         site: Site,
-        shape: tuple[int, ...],
+        area: float,
         scale: float,
         rng: np.random.Generator,
     ) -> list[Piece]:
-        """Copy groups of real neighbours until the ground that they came from is as large as the image."""
+        """Copy groups of real neighbours until the ground that they came from has this area."""
         pieces: list[Piece] = []
-        wanted, failures = math.prod(shape) / scale**2, 0
+        failures = 0
         for number in range(_MOST_GROUPS + _SPARE_GROUPS):
             specimen = self._census.draw(rng) if number else first
-            if number - failures == _MOST_GROUPS or (pieces and rng.random() > wanted / specimen.source.area):
+            if number - failures == _MOST_GROUPS or (pieces and rng.random() > area / specimen.source.area):
                 break
-            group = self._census.group_of(specimen, math.hypot(*shape) / scale)
+            group = self._census.group_of(specimen, site.diagonal / scale)
             turn = painter.turn(group)
             posed = painter.pose(specimen, turn) if specimen.length * scale >= _LEAST_PX else None
             if posed is None or (anchor := site.start_group(posed, rng)) is None:
                 failures += 1
                 continue
             pieces.append(anchor)
-            wanted -= specimen.source.area
+            area -= specimen.source.area
             for other in group[1:]:
                 at = anchor.at + turn @ (other.centre - specimen.centre) * scale
                 piece = painter.pose(other, turn) if site.shows(at) and other.length * scale >= _LEAST_PX else None

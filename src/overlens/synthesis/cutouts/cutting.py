@@ -6,7 +6,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import rasterio.features
 import shapely
 from affine import Affine
 
@@ -15,6 +14,7 @@ from overlens.boxes import corners_of
 from overlens.imagery.grid import Window
 from overlens.imagery.ground import apply_affine
 from overlens.synthesis.composing.census import Specimen
+from overlens.synthesis.composing.parts import covered
 from overlens.synthesis.composing.reading import Readers
 from overlens.synthesis.cutouts.layers import separate, shadow_direction
 
@@ -63,13 +63,13 @@ class Cutter:
         length, centre = length * factor, np.array(move @ source.boxes[number, :2])
 
         def burnt(shapes: Any) -> Mask:
-            return np.asarray(rasterio.features.geometry_mask(shapes, valid.shape, ~move, invert=True))
+            return covered(list(apply_affine(np.array(shapes, dtype=object), move)), valid.shape)
 
         inside = burnt([shape])
         if not inside.any() or valid[burnt([shape.buffer(_AT_EDGE_PX / factor)])].mean() < _LEAST_VALID:
             return None
         others = [source.shapes.geometries[i] for i in source.shapes.query(window.box) if i != number]
-        clear = valid & (inside | ~burnt(others)) if others else valid
+        clear = valid & (inside | ~burnt(others))
         exact = source.turned or source.scene.outlines[number] is not None
         layers = separate(pixels, inside, clear, length, exact=exact)
 
@@ -81,7 +81,7 @@ class Cutter:
         outline = apply_affine(shape, move).convex_hull if exact or layers.body is None else _hull(layers.body)
         footprint = _hull(inside | (shadow > 0.3))
         margin = shapely.buffer(footprint, 3 + length / 10)
-        patch = rasterio.features.geometry_mask([margin], valid.shape, Affine.identity(), invert=True) & clear
+        patch = covered([margin], valid.shape) & clear
 
         left, top, width, height = cv2.boundingRect((patch | (matte[..., 3] > 1) | (shadow > 0.02)).view(np.uint8))
         kept = np.s_[top : top + height, left : left + width]

@@ -7,7 +7,7 @@ from overlens.synthesis.mesh import lattice, struts
 
 
 def random_pylon(rng: np.random.Generator) -> Floats:
-    foot, waist, bar = rng.uniform(0.16, 0.28), rng.uniform(0.04, 0.07), rng.uniform(0.012, 0.02)
+    foot, waist, bar = rng.uniform(0.16, 0.28), rng.uniform(0.04, 0.07), rng.uniform(0.007, 0.014)
     neck, levels = rng.uniform(0.55, 0.7), int(rng.integers(1, 4))
     parts = [lattice(neck, foot, waist, bar), lattice(1 - neck, waist, 0.02, bar) + np.array([0, 0, neck])]
     reach = rng.uniform(0.22, 0.38) if levels == 1 else rng.uniform(0.13, 0.24)

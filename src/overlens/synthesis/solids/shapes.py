@@ -17,7 +17,7 @@ from overlens.synthesis.solids.pylon import random_pylon
 from overlens.synthesis.windfarm import Part, WindFarm
 
 _USUAL_LEAN = np.array([0.25, 0])
-_TURBINE_BLADES = 1.75  # the usual length of a turbine's box, in blades
+TURBINE_BLADES = 1.75  # the usual length of a turbine's box, in blades
 
 # From a length in pixels, and a heading that suits the real object if it has one, to parts that stand on the origin.
 Builder: TypeAlias = Callable[[float, float | None], list[Part]]
@@ -31,8 +31,8 @@ class Shape(NamedTuple):
 
 
 def _turbines(view: View, white: Floats, usual: float, rng: np.random.Generator) -> Builder:
-    farm = WindFarm.random(view, white, rng, old=usual < 16 * _TURBINE_BLADES and rng.random() < 0.4)
-    return lambda length, _: farm.turbine(np.zeros(2), length / _TURBINE_BLADES, rng)
+    farm = WindFarm.random(view, white, rng, old=usual < 16 * TURBINE_BLADES and rng.random() < 0.4)
+    return lambda length, _: farm.turbine(np.zeros(2), length / TURBINE_BLADES, rng)
 
 
 def _pylons(view: View, white: Floats, usual: float, rng: np.random.Generator) -> Builder:

@@ -14,12 +14,11 @@ from overlens.synthesis.composing.parts import Label, Painter, Piece, bearing
 from overlens.synthesis.ground import Earthworks
 from overlens.synthesis.mesh import heading, placed
 from overlens.synthesis.projection import flatten
-from overlens.synthesis.solids.shapes import Builder, Shape
+from overlens.synthesis.solids.shapes import TURBINE_BLADES, Builder, Shape
 from overlens.synthesis.windfarm import Part, furnish, photograph, random_view, white_paint
 
 _WHITE = np.full(3, 255.0)  # parts are designed in this, and tinted once the ground is known
-_BLUR_PX = 0.25
-_UNITS = 1.75  # in an object's length; earthworks and lookalikes are measured in them
+_BLUR_PX, _SHOWN_SPAN = 0.25, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +30,16 @@ class _Stood(Piece):
 
 
 class SolidPainter(Painter):
-    def __init__(self, shapes: Mapping[str, Shape], scale: float, oriented: bool, rng: np.random.Generator) -> None:
+    def __init__(
+        self, shapes: Mapping[str, Shape], scale: float, oriented: bool, rng: np.random.Generator, *, alone: bool
+    ) -> None:
+        """Unless the data's class is `alone`, a pylon or a tank that is added as a lookalike might need a label."""
+        self._lookalikes = 0.7 if alone else 0
         self._shapes, self._scale, self._oriented, self._rng = shapes, scale, oriented, rng
-        self._view = random_view(rng)
+        # Some 75 images have to cover what thousands of the starter's do, so bold and leaning objects are less rare.
+        view = random_view(rng)
+        lean = view.lean / np.hypot(*view.lean) * rng.uniform(0, 0.8)
+        self._view = replace(view, lean=lean, glare=rng.uniform(1.6, 3))
         self._designs: dict[str, tuple[Builder, float]] = {}
 
     def turn(self, group: Sequence[Specimen]) -> Floats:
@@ -54,7 +60,7 @@ class SolidPainter(Painter):
             along = float(np.arctan2(*(turn @ heading(angle + (height > width) * np.pi / 2))[::-1]))
         # One farm has one kind of turbine, and their boxes differ because their rotors do.
         parts = build(first if shape.earthworks else length, along)
-        corners = np.concatenate([part.mesh for part in parts])
+        corners = np.concatenate([_visible(part) for part in parts])
         outline, shadow = (_hull(flatten(corners, slant)) for slant in (view.lean, view.shadow))
         outline = outline.buffer(_BLUR_PX, quad_segs=1)
         outline = outline.oriented_envelope if self._oriented else outline
@@ -66,17 +72,26 @@ class SolidPainter(Painter):
     def paint(self, ground: Pixels, pieces: Sequence[_Stood]) -> Pixels:
         rng, (rows, cols), side = self._rng, ground.shape[:2], max(ground.shape)
         square = cv2.copyMakeBorder(ground, 0, side - rows, 0, side - cols, cv2.BORDER_REFLECT).astype(np.float32)
-        white, unit = white_paint(square, rng), float(np.median([piece.length for piece in pieces])) / _UNITS
+        white, unit = white_paint(square, rng), float(np.median([piece.length for piece in pieces])) / TURBINE_BLADES
         parts = [_stood(part, piece.at + piece.foot, white) for piece in pieces for part in piece.parts]
         feet = [piece.at + piece.foot for piece in pieces]
         if all(piece.shape.earthworks for piece in pieces):
             works = Earthworks(side, unit, rng)
-            parts = furnish(feet, side, unit, works, white, rng.uniform(0, 2 * np.pi), rng) + parts
+            parts = (
+                furnish(feet, side, unit, works, white, rng.uniform(0, 2 * np.pi), rng, lookalikes=self._lookalikes)
+                + parts
+            )
             square = works.laid_on(square)
         return photograph(square, parts, self._view, rng)[:rows, :cols]
 
     def origin(self) -> dict[str, Any]:
         return {"shadows_towards": bearing(self._view.shadow)}
+
+
+def _visible(part: Part) -> Floats:
+    """The tips of a rotor, the only part that moves, are too thin to show or to be labelled."""
+    middle = part.mesh.mean(axis=(0, 1))
+    return part.mesh if part.caster is None else np.asarray(middle + _SHOWN_SPAN * (part.mesh - middle))
 
 
 def _stood(part: Part, foot: Floats, white: Floats) -> Part:
