@@ -187,6 +187,14 @@ def test_other_imagery_of_labelled_ground_is_blacked_out_there(tmp_path):
     assert not any("real" in each for each in record["objects"])
 
 
+def test_data_can_be_its_own_background_and_only_its_area_of_interest_is_used(tmp_path):
+    data = mapped(tmp_path / "data")
+    aoi = write_vectors(tmp_path / "west.gpkg", apply_affine(np.array([shapely.box(0, 0, 70, 144)]), HALF_METRE))
+    _, (record,) = synth(data, tmp_path / "out", data / "scene.tif", count=1, aoi=aoi)
+    assert [each["box"][0] for each in record["objects"] if "real" in each] == pytest.approx([28, 28], abs=0.5)
+    assert not pixels_of(tmp_path / "out", record)[38:42, 90:110].any()
+
+
 def test_a_screen_leaves_out_backgrounds_with_objects(tmp_path, bars, monkeypatch):
     monkeypatch.setattr(Detector, "run", lambda _, pixels: np.array([(60, 60, 24, 6, 0, pixels.max() / 255, 0)]))
     with_bar(taken := ground((30, 30, 30)), 60, 60)

@@ -19,7 +19,7 @@ from overlens.synthesis.composing.synthesiser import Recipe, Synthesiser
 from overlens.synthesis.composing.writing import PROVENANCE, write_images
 
 _KIND = "synthetic"
-_SIZES_PX, _MOST_IMAGES = (64, 4096), 1_000_000
+_SIZES_PX, _MOST_IMAGES = (64, 4096), 100_000
 
 
 def synth(

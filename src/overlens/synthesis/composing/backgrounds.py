@@ -20,6 +20,7 @@ from overlens.labels.boxes.formats import NEGATIVES
 from overlens.labels.boxes.layouts import open_boxes, open_pixel_formats
 from overlens.labels.spelling import class_numbers
 from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
+from overlens.synthesis.composing.census import trainable
 from overlens.synthesis.composing.parts import Composite, Label, covered
 from overlens.synthesis.composing.reading import Readers, own_grid
 from overlens.synthesis.composing.screening import Screen
@@ -63,7 +64,7 @@ def known_objects(scene: BoxScene, classes: Sequence[str], oriented: bool) -> Kn
     """Labels of other classes than these only take up room, and have an empty name."""
     outlined = (shapely.area(scene.outlines) > 0) & (not oriented)
     numbers = class_numbers(scene.classes, classes).tolist()
-    names = ["" if n < 0 else None if out else classes[n] for n, out in zip(numbers, scene.ignored, strict=True)]
+    names = ["" if n < 0 else classes[n] if kept else None for n, kept in zip(numbers, trainable(scene), strict=True)]
     return Known(scene.mosaic, shapely.STRtree(np.where(outlined, scene.outlines, scene.boxes)), names)
 
 
@@ -101,8 +102,11 @@ class Backgrounds:
             if found := self._read(number):
                 break
         if not found:
-            cause = "objects without labels, by --screen," if self.suspected else "too little valid imagery"
-            raise ImageryError(f"All of {self.path} has {cause} to serve as a background. Give other backgrounds.")
+            raise ImageryError(
+                f"All of {self.path} seems to show objects without labels. Give other backgrounds, or --screen none."
+                if self.suspected
+                else f"{self.path} has too little valid imagery to put objects on. Give other backgrounds."
+            )
         return found
 
     def _read(self, number: int) -> tuple[Composite, list[Any]] | None:
@@ -135,11 +139,11 @@ class Backgrounds:
             shapes.append(shape)
             inside = shape.convex_hull & frame
             if name and inside.area >= _LEAST_VISIBLE * shape.area:
-                if not any(_same(shape, label.outline) for label in labels):
+                if not _among(shape, labels):
                     labels.append(Label(name, shape.convex_hull, {"real": True}))
             elif name != "":
-                doubted.append(shape.envelope)
-        hidden = [shape for shape in doubted if not any(_same(shape, label.outline.envelope) for label in labels)]
+                doubted.append(shape)
+        hidden = [shape.envelope for shape in doubted if not _among(shape, labels)]
         blank = shapely.union_all(hidden)
         gone = [(label.outline & blank).area > (1 - _LEAST_VISIBLE) * label.outline.area for label in labels]
         return [label for label, out in zip(labels, gone, strict=True) if not out], shapes, hidden
@@ -181,5 +185,8 @@ def _extent(mosaic: Mosaic) -> Any:
     return reproject_extent(shapely.box(*mosaic.bounds), mosaic.crs, WGS84)
 
 
-def _same(first: Any, second: Any) -> bool:
-    return bool((first & second).area > _SAME_OBJECT_IOU * (first | second).area)
+def _among(shape: Any, labels: Sequence[Label]) -> bool:
+    """Whether an object has a label already, as when the data are their own backgrounds."""
+    hull, others = shape.convex_hull, np.array([label.outline for label in labels], dtype=object)
+    near = others[shapely.intersects(hull, others)]
+    return any((hull & other).area > _SAME_OBJECT_IOU * (hull | other).area for other in near)

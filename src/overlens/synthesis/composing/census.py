@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Ids
+from overlens.arrays import Floats, Ids, Mask
 from overlens.boxes import longest_sides
 from overlens.errors import LabelError
 from overlens.imagery.grid import Grid
@@ -29,6 +29,7 @@ class Source:
     grid: Grid
     boxes: Floats  # of all its labels, in those pixels
     turned: bool  # whether its boxes follow their objects' directions
+    dotted: bool  # whether its outlines are only circles around points
     usable: Ids
 
     @cached_property
@@ -59,6 +60,12 @@ class Specimen(NamedTuple):
         return float(self.source.boxes[self.number, 2:4].max() * self.source.grid.gsd)
 
 
+def trainable(scene: BoxScene) -> Mask:
+    """Return the labels that training learns from: those that are not ignored, and are on the labelled ground."""
+    inside = scene.region is None or shapely.intersects(scene.region, shapely.centroid(scene.boxes))
+    return np.asarray(~scene.ignored & inside)
+
+
 class Census:
     def __init__(self, datasets: Sequence[BoxData], classes: Collection[str], withheld: dict[int, Any]) -> None:
         """Count these classes, except in `withheld`: from the id of a mosaic to an area in its coordinates."""
@@ -69,11 +76,11 @@ class Census:
         self.specimens: list[Specimen] = []
         weights: list[float] = []
         for scene, dataset in scenes:
-            usable = ~scene.ignored & np.array([name in classes for name in scene.classes])
+            usable = trainable(scene) & np.array([name in classes for name in scene.classes])
             usable &= ~shapely.intersects(scene.boxes, withheld.get(id(scene.mosaic)))
             grid = own_grid(scene.mosaic, self.gsd or 1)
             boxes = boxes_on(grid, scene.boxes, dataset.oriented)
-            source = Source(scene, grid, boxes, dataset.oriented, np.flatnonzero(usable))
+            source = Source(scene, grid, boxes, dataset.oriented, dataset.from_points, np.flatnonzero(usable))
             self.specimens += (Specimen(source, number) for number in source.usable.tolist())
             # Each brings its neighbours along, so one in a crowd is drawn less often.
             crowd = max(1, usable.sum() * min(1, _USUAL_IMAGE_PX**2 / grid.window.area))

@@ -16,7 +16,7 @@ from overlens.synthesis.solids.staging import SolidPainter
 
 METHODS = ("auto", "matte", "paste", "poisson", "gp-gan", "render")
 
-_RENDERED_SHARE = 0.7  # under `auto`, of the images of a class that has a 3D model
+_RENDERED_SHARE = 0.5  # under `auto`, of the images of a class that has a 3D model
 
 
 def check_method(method: str, mesh: Sequence[str], blender: PathLike | None) -> None:

@@ -57,7 +57,8 @@ class Synthesiser:
 
         scenes = [scene for data in (*datasets, *recipe.backgrounds) for scene in data.scenes]
         known = [known_objects(scene, self.classes, self.oriented) for scene in scenes if scene.classes]
-        known += (Known(mosaic, shapely.STRtree([area]), [None]) for mosaic, area in withheld)
+        for mosaic, area in withheld:
+            known.append(Known(mosaic, shapely.STRtree(parts := shapely.get_parts(area)), [None] * len(parts)))
         screen = str(recipe.screen or ("objects" if self._methods.has_turbines else "none"))
         self._screened = screen != "none"
         self._backgrounds = Backgrounds(

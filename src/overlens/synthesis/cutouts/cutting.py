@@ -23,6 +23,7 @@ _LONGEST_PX = 256  # a longer object is reduced to this
 _REACH, _REACH_PX = 1.8, (12, 130)  # how far beyond its box an object's shadow is looked for, in its lengths
 _LEAST_VALID = 0.995
 _AT_EDGE_PX = 1
+_OUTLINED = 0.95  # a shape that fills more of its box is only a box
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,8 @@ class Cutter:
             return None
         others = [source.shapes.geometries[i] for i in source.shapes.query(window.box) if i != number]
         clear = valid & (inside | ~burnt(others))
-        exact = source.turned or source.scene.outlines[number] is not None
+        box = apply_affine(shapely.Polygon(corners_of(source.boxes[[number]])[0]), move)
+        exact = not source.dotted and shape.area * factor**2 < _OUTLINED * box.area
         layers = separate(pixels, inside, clear, length, exact=exact)
 
         # Whatever runs off the known ground fades out before its edge.
@@ -78,14 +80,14 @@ class Cutter:
         fade = np.maximum((edge / (2 + length / 8)).clip(0, 1), inside)
         shadow = layers.shadow * fade
         matte = np.dstack([layers.paint, 255 * layers.alpha]) * fade[..., None]
-        outline = apply_affine(shape, move).convex_hull if exact or layers.body is None else _hull(layers.body)
+        turns_as_given = exact or source.turned or source.dotted
+        outline = apply_affine(shape, move).convex_hull if turns_as_given or layers.body is None else _hull(layers.body)
         footprint = _hull(inside | (shadow > 0.3))
         margin = shapely.buffer(footprint, 3 + length / 10)
         patch = covered([margin], valid.shape) & clear
 
         left, top, width, height = cv2.boundingRect((patch | (matte[..., 3] > 1) | (shadow > 0.02)).view(np.uint8))
         kept = np.s_[top : top + height, left : left + width]
-        box = apply_affine(shapely.Polygon(corners_of(source.boxes[[number]])[0]), move)
         outline, box, footprint = apply_affine(np.array([outline, box, footprint]), Affine.translation(*-centre))
         return Cutout(
             patch=np.dstack([pixels[kept], patch[kept] * np.uint8(255)]),
@@ -96,7 +98,7 @@ class Cutter:
             outline=outline,
             box=box,
             footprint=footprint,
-            shaped=layers.body is not None,
+            shaped=turns_as_given or layers.body is not None,
             whole=not (layers.shadow[edge < 3] > 0.6).any(),
             sun=shadow_direction(shadow.astype(np.float32), centre, length),
         )
