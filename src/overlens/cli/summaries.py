@@ -77,6 +77,13 @@ def convert(summary: Summary) -> str:
     return "Wrote {images:,} image(s) and {labels:,} label(s) to {output} as {format}.".format(**summary)
 
 
+def synth(summary: Summary) -> str:
+    wrote = "Wrote {images:,} synthetic image(s) with {labels:,} object(s) to {output} in {seconds:.1f} s ({0})."
+    methods = ", ".join(f"{count:,} by {method}" for method, count in summary["methods"].items())
+    shares = _shares(summary["classes"]) if len(summary["classes"]) > 1 else []
+    return "\n".join([wrote.format(methods, **summary), *shares, f"Contact sheet: {summary['contact_sheet']}"])
+
+
 def audit(summary: Summary) -> str:
     counts = ", ".join(f"{count:,} {kind}" for kind, count in summary["counts"].items()) or "nothing amiss"
     lines = [f"Among {summary['labels']:,} label(s): {counts}."]
@@ -97,6 +104,8 @@ def train(summary: Summary) -> str:
     figures = {"buildings": _counts, "objects": _detections, "landcover": _cover}.get(summary["task"], _class_figures)
     stopped = "Interrupted after" if summary["interrupted"] else "Trained for"
     lines = [f"{stopped} {summary['steps']:,} steps. Wrote {summary['output']} (licence: {summary['licence']})."]
+    if made := summary.get("synthetic"):
+        lines.append("It also saw {images:,} synthetic image(s), in {ratio:g} crops for each real one.".format(**made))
     if summary["kept_at"] == 0 and not summary["few_labels"]:
         lines.append("Training did not beat the model it started from, so that model's weights are kept.")
     if not summary["validation"]:

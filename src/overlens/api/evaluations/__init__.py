@@ -8,7 +8,7 @@ from typing import Any
 
 from overlens.api.labelled import Labelled
 from overlens.engine.workers import core_count
-from overlens.errors import OverlensError
+from overlens.errors import ModelError, OverlensError
 from overlens.files import PathLike
 from overlens.labels.splits import Purpose
 from overlens.labels.vector_files import OBJECT_SUFFIXES
@@ -54,6 +54,8 @@ class Evaluator:
         if self.task != "buildings" and (self.flips or self.fine or self.views != "before"):
             option = "--flips" if self.flips else "--fine" if self.fine else "--views"
             raise OverlensError(f"{option} is for buildings, not {self.task}. Leave it out.")
+        if self.task not in HEADLINES:
+            raise ModelError(f"This model is a {self.task}, which maps nothing. `overlens inspect` shows its scores.")
 
     @cached_property
     def datasets(self) -> Sequence[Any]:
