@@ -221,6 +221,43 @@ def test_oriented_labels_stay_oriented(tmp_path, sand):
     assert shapely.area(np.concatenate([scene.boxes for scene in data.scenes])) == pytest.approx(144, rel=0.22)
 
 
+def test_masks_and_a_test_split_are_no_backgrounds(tmp_path, bars):
+    for name in ("train/a.png", "test/b.png", "masks/c.png"):
+        save(tmp_path / "new" / name, ground(SAND))
+    summary, records = synth(bars, tmp_path / "out", tmp_path / "new")
+    assert {record["background"] for record in records} == {"a.png"}
+    assert "Its test split is left out." in summary["notes"]
+
+
+def test_a_bare_box_is_not_passed_off_as_an_outline(tmp_path, bars):
+    """Training turns outlines to any angle, which would loosen a box."""
+    _, (record,) = synth(bars, tmp_path / "out", tiles(tmp_path / "labelled", shadows=[(0, 1)]), count=1, seed=1)
+    ((scene,),) = (data.scenes for data in Labelled([str(tmp_path / "out")]).open("objects", "train"))
+    assert shapely.is_missing(scene.outlines).all()
+    assert shapely.bounds(scene.boxes) == pytest.approx(shapely.bounds(boxes_of(record)), abs=0.3)
+
+
+@pytest.mark.parametrize("options", [{"method": "matte"}, {"method": "render", "mesh": "pylon"}])
+def test_points_keep_their_size_and_bring_no_disc_of_ground(tmp_path, sand, options):
+    with_bar(image := ground(GRASS), 64, 64)
+    scene = save(tmp_path / "scene.tif", image, HALF_METRE)
+    point = write_vectors(tmp_path / "p.gpkg", apply_affine(shapely.points([(64, 64)]), HALF_METRE))
+    _, (record,) = synth([scene, point], tmp_path / "out", sand, 1, object_size=16, background_gsd=0.5, **options)
+    bounds, pixels = shapely.bounds(boxes_of(record)), pixels_of(tmp_path / "out", record).astype(int)
+    assert bounds[:, 2:] - bounds[:, :2] == pytest.approx(32 * record["zoom"], abs=1)
+    assert (pixels[..., 1] - pixels[..., 0]).max() < 25
+
+
+def test_an_obj_is_read_as_modelling_programs_save_it(tmp_path, caplog):
+    faces = "usemtl Material #1\nf 1 2 \\\n 3\nusemtl Material #2\nf 1 2 3\n"
+    (model := tmp_path / "a.obj").write_text("mtllib C:\\hut\\One.mtl two.mtl\nv 0 0 0\nv 1 0 0\nv 0 0 1\n" + faces)
+    assert np.isnan(read_obj(model)[1]).all()
+    assert "grey" in caplog.text
+    (tmp_path / "ONE.MTL").write_text("newmtl Material #1\nKd 1 0 0")
+    (tmp_path / "two.mtl").write_text("newmtl Material #2\nKd 0 0 1")
+    assert read_obj(model)[1].tolist() == [[255, 0, 0], [0, 0, 255]]
+
+
 def test_turbines_are_both_rendered_and_cut_out_by_default(tmp_path, sand):
     summary, _ = synth(tiles(tmp_path / "data", "wind_turbine"), tmp_path / "out", sand, count=10, screen="none")
     assert set(summary["methods"]) == {"render", "matte"}

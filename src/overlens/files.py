@@ -34,6 +34,11 @@ def files_under(folder: Path, suffixes: Collection[str] | None = None) -> list[P
     return sorted(path for path in found if suffixes is None or path.suffix.lower() in suffixes)
 
 
+def material_files(mesh: Path) -> list[Path]:
+    """List the files that an OBJ model may take its colours from: those beside it, and no others."""
+    return sorted(file for file in mesh.parent.glob("*.[mM][tT][lL]") if file.is_file())
+
+
 def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> None:
     """Refuse an output that is a folder, or that exists and may not be replaced."""
     if path.is_dir():

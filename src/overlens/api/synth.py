@@ -10,13 +10,13 @@ from overlens.api.labelled import Labelled
 from overlens.engine.workers import core_count
 from overlens.errors import OverlensError, require_positive, require_seed
 from overlens.files import PathLike, as_list
-from overlens.labels.boxes.listing import CONTACT_SHEET
+from overlens.labels.boxes.listing import CONTACT_SHEET, PROVENANCE
 from overlens.labels.boxes.writing import record_output, recorded_output, require_apart_from_data
 from overlens.progress import Progress, silent
 from overlens.synthesis.composing.backgrounds import open_backgrounds
 from overlens.synthesis.composing.methods import check_method
 from overlens.synthesis.composing.synthesiser import Recipe, Synthesiser
-from overlens.synthesis.composing.writing import PROVENANCE, write_images
+from overlens.synthesis.composing.writing import write_images
 
 _KIND = "synthetic"
 _SIZES_PX, _MOST_IMAGES = (64, 4096), 100_000

@@ -8,14 +8,15 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from overlens.errors import LabelError
+from overlens.errors import ImageryError, LabelError
 from overlens.files import files_under
 from overlens.imagery.source import RASTER_SUFFIXES
-from overlens.labels.splits import split_in_name, split_named
+from overlens.labels.splits import choose_splits, split_in_name, split_named
 from overlens.labels.text import read_text
 
 LABEL_SUFFIXES = frozenset((".txt", ".xml", ".json", ".geojson"))
 CONTACT_SHEET = "contact-sheet.png"  # a picture of a data set, and no part of it
+SYNTHETIC_STEM, PROVENANCE = "synthetic_", "provenance.jsonl"
 
 _IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"labels?|labeltxt.*|annotations?", re.IGNORECASE)
@@ -112,6 +113,21 @@ def images_under(folder: Path) -> list[Path]:
     depth = len(folder.parts)
     found = [path for path in files_under(folder, RASTER_SUFFIXES) if path.name != CONTACT_SHEET]
     return [path for path in found if _NOT_IMAGERY.isdisjoint(part.lower() for part in path.parts[depth:-1])]
+
+
+def training_images(path: Path) -> tuple[list[str], list[str]]:
+    """Return a scene, or the images of a folder without labels less its masks and its test split, and notes."""
+    if not path.is_dir():
+        return [str(path)], []
+    splits = {file: split_named(*file.relative_to(path).parts[:-1]) for file in images_under(path)}
+    if not splits:
+        raise ImageryError(f"{path} holds no imagery. Give a raster, or a folder that has some.")
+    chosen, notes = choose_splits(path, set(splits.values()), "train")
+    return [str(file) for file, split in splits.items() if split in chosen], notes
+
+
+def is_synthetic(image: Path) -> bool:
+    return image.name.startswith(SYNTHETIC_STEM) and (image.absolute().parent.parent / PROVENANCE).is_file()
 
 
 def _labels_beside(images: Path) -> list[Path]:

@@ -18,6 +18,7 @@ from overlens.imagery.reader import cells_touching
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.labels.boxes.formats import NEGATIVES
 from overlens.labels.boxes.layouts import open_boxes, open_pixel_formats
+from overlens.labels.boxes.listing import training_images
 from overlens.labels.spelling import class_numbers
 from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
 from overlens.synthesis.composing.census import trainable
@@ -52,11 +53,12 @@ def open_backgrounds(paths: Sequence[str], bands: Sequence[int] | None, gsd: flo
         return datasets + open_boxes(list(map(str, others)), bands=bands, gsd=gsd, purpose="train")
     nothing = np.empty(0, dtype=object)
     for path in others:
+        files, notes = training_images(path)
         scenes = [
             BoxScene(mosaic, nothing, nothing, [], np.zeros(0, dtype=bool), [], mosaic.name)
-            for mosaic in open_mosaics([str(path)], bands=bands, gsd=gsd)
+            for mosaic in open_mosaics(files, bands=bands, gsd=gsd)
         ]
-        datasets.append(BoxData(path, NEGATIVES, scenes, (), False))
+        datasets.append(BoxData(path, NEGATIVES, scenes, (), False, notes=notes))
     return datasets
 
 

@@ -91,7 +91,7 @@ class Census:
         self.lengths = np.array([specimen.length for specimen in self.specimens])
 
     def draw(self, rng: np.random.Generator) -> Specimen:
-        return self.specimens[np.searchsorted(self._ends, rng.random() * self._ends[-1])]
+        return self.specimens[int(np.searchsorted(self._ends, rng.random() * self._ends[-1]))]
 
     @staticmethod
     def group_of(specimen: Specimen, reach: float) -> list[Specimen]:

@@ -20,6 +20,11 @@ class Label(NamedTuple):
     outline: Any  # convex, without the shadow; in oriented data, the box itself
     origin: dict[str, Any]
 
+    @property
+    def shaped(self) -> bool:
+        """Whether the outline is more than an upright box, which training could not turn and keep tight."""
+        return bool(self.outline.area < 0.999 * self.outline.envelope.area)
+
 
 @dataclass(frozen=True, eq=False)
 class Composite:

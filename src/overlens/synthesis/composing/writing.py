@@ -15,19 +15,17 @@ import shapely
 
 from overlens.arrays import Pixels
 from overlens.engine.workers import map_in_order
-from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.picture import YELLOW, encode_picture
 from overlens.labels.boxes import yolo
 from overlens.labels.boxes.folders import printable
-from overlens.labels.boxes.listing import CONTACT_SHEET
+from overlens.labels.boxes.listing import CONTACT_SHEET, PROVENANCE, SYNTHETIC_STEM
 from overlens.labels.boxes.sheets import Sheet, Sheets, box_corners
 from overlens.progress import Progress
 from overlens.synthesis.composing.parts import Composite
 from overlens.synthesis.composing.synthesiser import Synthesiser
 
-PROVENANCE, FORMAT = "provenance.jsonl", 1
+FORMAT = 1
 
-_STEM = "synthetic_"
 _SHOWN, _COLUMNS, _THUMBNAIL_PX, _GUTTER_PX = 24, 6, 300, 2
 
 
@@ -41,7 +39,7 @@ def write_images(
     def work(number: int) -> tuple[Sheet, dict[str, Any], Pixels | None]:
         # A stream for each image, so that neither the count nor the workers change it.
         image = synthesiser.make(turns[number % len(turns)], np.random.default_rng([seed, number]))
-        path = _save(image, folder / "images" / f"{_STEM}{seed}_{number:06d}")
+        path = _save(image, folder / "images" / f"{SYNTHETIC_STEM}{seed}_{number:06d}")
         sheet = _sheet(image, path, synthesiser.oriented)
         return sheet, _provenance(image, path), _thumbnail(image, synthesiser.oriented) if number < _SHOWN else None
 
@@ -59,11 +57,6 @@ def write_images(
     (folder / CONTACT_SHEET).write_bytes(encode_picture(_tiled(thumbnails), ".png"))
     labels = Counter(name for sheet in sheets for name in sheet.classes)
     return {"images": count, "labels": labels.total(), "classes": dict(labels), "methods": dict(methods)}
-
-
-def is_synthetic(mosaic: Mosaic) -> bool:
-    image = Path(mosaic.sources[0].path).absolute()
-    return image.name.startswith(_STEM) and (image.parent.parent / PROVENANCE).is_file()
 
 
 def _save(image: Composite, stem: Path) -> Path:
@@ -91,7 +84,10 @@ def _sheet(image: Composite, path: Path, oriented: bool) -> Sheet:
     sheet = Sheet(path, "", box_corners(shapely.oriented_envelope(outlines)), names, size=(cols, rows))
     if oriented:
         return sheet
-    outlines = shapely.simplify(shapely.clip_by_rect(outlines, 0, 0, cols, rows), 0.2)
+    outlines = shapely.clip_by_rect(outlines, 0, 0, cols, rows)
+    if not all(label.shaped for label in image.labels):  # other trainers cannot read a file that has both kinds
+        return replace(sheet, corners=box_corners(shapely.envelope(outlines)))
+    outlines = shapely.simplify(outlines, 0.2)
     # Four points would be read as an oriented box.
     return replace(sheet, outlines=shapely.segmentize(outlines, shapely.length(outlines) / 5))
 

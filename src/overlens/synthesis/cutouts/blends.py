@@ -20,7 +20,7 @@ def paste(background: Pixels, source: Pixels, mask: Mask) -> Pixels:
 
 def poisson(background: Pixels, source: Pixels, mask: Mask) -> Pixels:
     """Keep the source's gradients, and take the colours at each piece's rim from the background."""
-    image, source = (cv2.copyMakeBorder(each, *[_BORDER] * 4, cv2.BORDER_REFLECT) for each in (background, source))
+    image, source = (np.pad(each, [(_BORDER, _BORDER)] * 2 + [(0, 0)], "symmetric") for each in (background, source))
     _, pieces, figures, _ = cv2.connectedComponentsWithStats(np.pad(mask, _BORDER).view(np.uint8))
     for number, (left, top, width, height, _) in enumerate(np.asarray(figures).tolist()[1:], 1):
         if min(width, height) > 2:

@@ -73,7 +73,7 @@ class Cutter:
         clear = valid & (inside | ~burnt(others))
         box = apply_affine(shapely.Polygon(corners_of(source.boxes[[number]])[0]), move)
         exact = not source.dotted and shape.area * factor**2 < _OUTLINED * box.area
-        layers = separate(pixels, inside, clear, length, exact=exact)
+        layers = separate(pixels, inside, clear, length, exact=exact, loose=source.dotted)
 
         # Whatever runs off the known ground fades out before its edge.
         edge = cv2.distanceTransform(np.pad(valid, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]

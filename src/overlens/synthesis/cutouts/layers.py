@@ -9,8 +9,8 @@ from overlens.arrays import Floats, Mask, Pixels
 
 _COARSE_PX = 11  # an object's length when the ground is estimated
 _PALE, _STARK = 100, 170  # distances in RGB from the ground: of a pale object, and of one that needs no more proof
-# The share of a box's sides that what stands out in it has to span, to be taken for the whole object.
-_PALE_SPAN, _OTHER_SPAN = 0.7, 0.88
+# The lesser and greater share of a box's sides that what stands out in it has to span, to be taken for the object.
+_PALE_SPAN, _OTHER_SPAN, _LOOSE_SPAN = (0.7, 0.7), (0.88, 0.88), (0, 0.5)
 _LINED = 0.8
 _DEEP, _FAINT = 0.3, 0.12  # the shares of the light that the core and the rim of a shadow take at least
 _LARGEST_SHADOW = 0.8  # in squares of the object's length
@@ -26,8 +26,11 @@ class Layers(NamedTuple):
     body: Mask | None  # the object itself; None if it cannot be told from the rest of its box
 
 
-def separate(pixels: Pixels, inside: Mask, clear: Mask, length: float, *, exact: bool) -> Layers:
-    """`inside` is the label, which is `exact` if it is an outline. `clear` is valid and has no other object."""
+def separate(pixels: Pixels, inside: Mask, clear: Mask, length: float, *, exact: bool, loose: bool) -> Layers:
+    """`inside` is the label, which is `exact` if it is an outline and `loose` if it is a circle around a point.
+
+    `clear` is valid and has no other object.
+    """
     ground, image = _ground(pixels, clear & ~inside, length), pixels.astype(np.float32)
     contrast = np.sqrt(cv2.transform(cv2.absdiff(image, ground) ** 2, np.ones((1, 3), dtype=np.float32)))
     dimming = 1 - (cv2.transform(image, _LUMA) + 4) / (cv2.transform(ground, _LUMA) + 4)
@@ -42,7 +45,8 @@ def separate(pixels: Pixels, inside: Mask, clear: Mask, length: float, *, exact:
     # What is darker than the ground in the box of a pale object is its shadow.
     pale = lit.sum() > 0.3 * distinct.sum() and strongest > max(_PALE, 5 * noise)
     guesses = (lit & (contrast > 0.3 * strongest), lit) if pale else (distinct,)
-    bodies = (_body(guess, inside, length, _PALE_SPAN if pale else _OTHER_SPAN) for guess in guesses)
+    span = _LOOSE_SPAN if loose else _PALE_SPAN if pale else _OTHER_SPAN
+    bodies = (_body(guess, inside, length, span) for guess in guesses)
     body = inside if exact else next((body for body in bodies if body is not None), None)
     if pale and not exact and body is not None and (strongest > _STARK or _has_limbs(body)):
         alpha = (1.25 * contrast / strongest).clip(0, 1) * _ramp(contrast, 2 * noise, 4 * noise) * (dimming < _FAINT)
@@ -97,14 +101,14 @@ def _ground(pixels: Pixels, known: Mask, length: float) -> Floats:
     return cv2.resize(cv2.medianBlur(small, _COARSE_PX).astype(np.float32), known.shape[::-1])
 
 
-def _body(distinct: Mask, inside: Mask, length: float, span: float) -> Mask | None:
-    """Return the largest cluster, if it reaches across this share of the box."""
+def _body(distinct: Mask, inside: Mask, length: float, span: tuple[float, float]) -> Mask | None:
+    """Return the largest cluster, if it reaches across these shares of the box."""
     if not distinct.any():
         return None
     _, parts = cv2.connectedComponents(_grown(distinct, round(1 + length / 50)).view(np.uint8))
     body = distinct & (parts == np.bincount(parts[distinct]).argmax())
     own, whole = (np.array(cv2.boundingRect(mask.view(np.uint8))[2:]) for mask in (body, inside))
-    return body if (own >= span * whole).all() else None
+    return body if (own >= span[0] * whole).all() and (own >= span[1] * whole).any() else None
 
 
 def _has_limbs(body: Mask) -> bool:
@@ -122,7 +126,7 @@ def _joined(mask: Mask, seeds: Mask, gap: int) -> Mask:
     """Keep the parts of a mask that reach the seeds, over gaps of up to twice `gap`."""
     count, parts = cv2.connectedComponents(_grown(mask, gap).view(np.uint8))
     reached = np.bincount(parts[seeds], minlength=count) > 0
-    return np.asarray(mask & reached[parts])
+    return np.asarray(mask & reached.take(np.asarray(parts)))
 
 
 def _grown(mask: Mask, pixels: int) -> Mask:

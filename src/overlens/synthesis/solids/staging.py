@@ -65,6 +65,9 @@ class SolidPainter(Painter):
         outline = outline.buffer(_BLUR_PX, quad_segs=1)
         outline = outline.oriented_envelope if self._oriented else outline
         centre = np.reshape(outline.bounds, (2, 2)).mean(axis=0)
+        if specimen.source.dotted:  # a point's box has the stated size, whatever is in it
+            outline = shapely.Point(centre).buffer(length / 2, quad_segs=4)
+            outline = outline.envelope if self._oriented else outline
         label = Label(specimen.name, outline, {"model": shape.name})
         piece = _Stood(label, (outline | shadow).convex_hull, centre, parts, -centre, length, shape)
         return piece.moved(-centre)

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from overlens.errors import ImageryError
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.source import Source, open_source
-from overlens.labels.boxes.listing import images_under
-from overlens.labels.splits import choose_splits, split_named
+from overlens.labels.boxes.listing import training_images
 
 _DATE_WORD = re.compile(r"(?<![a-z])(pre|post|before|after)(?![a-z])", re.IGNORECASE)
 
@@ -39,13 +37,7 @@ class Imagery:
 
 
 def open_imagery(name: str, bands: Sequence[int] | None) -> Imagery:
-    """Open a scene, or a folder's images without its masks and its test split."""
-    path, files, notes = Path(name), [name], list[str]()
-    if path.is_dir():
-        splits = {file: split_named(*file.relative_to(path).parts[:-1]) for file in images_under(path)}
-        chosen, notes = choose_splits(path, set(splits.values()), "train")
-        if not (files := [str(file) for file, split in splits.items() if split in chosen]):
-            raise ImageryError(f"{path} holds no imagery. Give a raster, or a folder that has some.")
+    files, notes = training_images(path := Path(name))
     places = defaultdict(list)
     for source in (open_source(file, bands) for file in files):
         places[_ground(source), source.width, source.height].append(Mosaic((source,)))

@@ -17,9 +17,9 @@ from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader, cells_touching
 from overlens.labels.boxes.dataset import BoxData, BoxScene
+from overlens.labels.boxes.listing import is_synthetic
 from overlens.models.card import DetectorCard
 from overlens.scoring.objects import Truths
-from overlens.synthesis.composing.writing import is_synthetic
 from overlens.tasks.objects.labels import truths_on
 from overlens.tasks.objects.search import pass_grids, sizes_of_pass
 from overlens.training.chips import Sheet, cut_chips, store_chip
@@ -86,7 +86,7 @@ class _Sheet(Sheet[Boxed]):
         least, most = sizes_of_pass(self.level, self.card)
         own = counted & (longest_sides(boxes) > least) & (longest_sides(boxes) <= most)
         ids = np.zeros(window.shape, dtype=np.uint16)
-        unscored = not inside.any() or is_synthetic(self.mosaic)
+        unscored = not inside.any() or is_synthetic(Path(self.mosaic.sources[0].path))
         if not (chip := store_chip(path, image, ids, ground, boxes[own, :2], self.grid.gsd, loose=unscored)):
             return None
         partial = self.region is not None and self.presumed_px > 0

@@ -106,6 +106,7 @@ def _chips(image: Composite, card: DetectorCard) -> Iterator[tuple[Chip, ChipObj
     else:
         points = np.array([extremes(shapely.get_coordinates(outline)) for outline in outlines])
     classes = class_numbers([label.name for label in image.labels], card.classes)
+    shaped = card.oriented or all(label.shaped for label in image.labels)
     for level in range(card.passes):
         gsd = card.scale.working_gsd(own_gsd) * PASS_FACTOR**level
         size = (max(1, round(cols * own_gsd / gsd)), max(1, round(rows * own_gsd / gsd)))
@@ -116,7 +117,7 @@ def _chips(image: Composite, card: DetectorCard) -> Iterator[tuple[Chip, ChipObj
         ground = cv2.resize(image.valid * np.uint8(LABELLED), size, interpolation=cv2.INTER_NEAREST)
         if (own.any() or not level) and ground.any():
             pixels = cv2.resize(image.pixels, size, interpolation=cv2.INTER_AREA if gsd > own_gsd else cv2.INTER_CUBIC)
-            objects = ChipObjects(scaled, classes, classes >= 0, own, True, image.partial)
+            objects = ChipObjects(scaled, classes, classes >= 0, own, shaped, image.partial)
             yield _chip(ChipArrays(pixels, np.empty(0), ground), boxes[own, :2], gsd), objects
 
 
