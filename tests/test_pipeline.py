@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from support import Scene
 
 import overlens
 from overlens.api.steps.options import check_options
@@ -217,12 +219,43 @@ def test_grids_cross_and_arms_do_not(tmp_path):
         ({"test": "nowhere"}, "does not exist"),
         ({"repeats": 10**9}, "over 2,000 runs"),
         ({"localiser.steps": 1}, "is for damage"),
+        ({"train.from": "absent.onnx"}, "no such file"),
+        ({"train.synthetic_ratio": 1, "train.method": "glue"}, "no method named 'glue'"),
+        ({"arms.synth.method": ["paste"], "arms.train.method": ["paste"]}, "two arms are called 'paste'"),
     ],
 )
 def test_a_fault_is_named_before_anything_runs(yard, changes, message):
     with pytest.raises(OverlensError, match=rf"e\.toml: .*{message}"):
         overlens.run(yard / "e.toml", set=changes)
     assert not (yard / ".overlens-cache").exists()
+
+
+def test_an_arm_may_be_named_like_a_key(tmp_path):
+    trials = trials_of(tmp_path, "[arms]\nreal = {}\nnegatives = { negatives = 5 }\nsynth.count = [3]")
+    assert [(t.arm, t.settings.get("negatives")) for t in trials] == [
+        ("real", None),
+        ("negatives", 5),
+        ("count 3", None),
+    ]
+
+
+def test_typed_files_start_from_the_current_folder_and_count_by_their_content(yard, monkeypatch):
+    (yard / "here").mkdir()
+    monkeypatch.chdir(yard / "here")
+    files = [Path(name) for name in ("parent.onnx", "hut.obj", "paint.mtl")]
+    changes = {"train.from": "parent.onnx", "train.mesh": "hut.obj", "train.synthetic_ratio": 1}
+    for file in files:
+        file.write_text("")
+
+    def key():
+        (training,) = Plan(read_experiment(yard / "e.toml", changes)).trials[0]["trainings"]
+        return Graph([training], Cache(yard / "c"))._key(training)
+
+    monkeypatch.setattr(digests.Code, "_of", lambda *_: "")
+    assert len({key(), *(file.write_text("new") and key() for file in files)}) == 4
+    (trial,) = trials_of(yard, "vars.data = 'd'", test="{data}/x", real={"path": "r", "exclude": "a.png"})
+    assert trial.settings["test"] == {"path": str(yard / "d" / "x")}
+    assert trial.settings["real"] == {"path": str(Path.cwd() / "r"), "exclude": "a.png"}
 
 
 def test_the_examples_are_sound_and_share_their_trainings(tmp_path):
@@ -280,6 +313,15 @@ def test_a_gain_is_measured_between_repeats_of_one_seed(values, gain):
     assert better["interval"][0] <= better["mean"] <= better["interval"][1]
 
 
+def test_the_interval_of_a_count_is_not_held_to_one():
+    runs = [
+        {"condition": {}, "arm": arm, "seed": seed, "figures": {"found": found}, "curve": None, "budget": {}}
+        for arm, found in (("base", 10), ("better", 30))
+        for seed in (0, 1)
+    ]
+    assert pool(runs, ["found"])[0]["arms"][1]["figures"]["found"]["gain"]["interval"] == [20, 20]
+
+
 @pytest.mark.parametrize(("count", "student"), [(4, 3.182), (12, 2.201), (30, 2.045)])
 def test_intervals_are_students(count, student):
     assert interval([-1, 1] * (count // 2), -9, 9)[1] == pytest.approx(student / (count - 1) ** 0.5, abs=1e-3)
@@ -320,6 +362,31 @@ def test_labels_that_lie_beside_the_path_count_as_input(yard):
         )
     made = prepare(yard, "objects", "real", {"path": str(yard / "set" / "images")}, 0)
     assert str(yard / "set" / "labels") in made.reads
+    made = prepare(yard, "objects", "backgrounds", {"path": str(yard / "set" / "images")}, 0)
+    assert str(yard / "set" / "labels") in made.reads
+
+
+def test_labelled_objects_do_not_become_negatives(yard):
+    with pytest.raises(OverlensError, match=r"backgrounds\.without"):
+        prepare(yard, "objects", "backgrounds", {"path": str(yard / "real"), "images": 2}, 0)
+
+
+def test_a_part_of_a_hidden_folder_is_seen_by_the_cache(yard):
+    table = {"path": str((yard / "real").rename(yard / ".real")), "images": 2}
+    arguments = ({"task": "objects", "role": "real", "table": table, "seed": seed} for seed in (0, 1))
+    cache, action = Cache(yard / "c"), "overlens.api.steps.prepare:prepare"
+    assert len({cache.perform(str(i), action, each).digest for i, each in enumerate(arguments)}) == 2
+
+
+@pytest.mark.parametrize("date", [20, 21])
+def test_a_test_chip_is_found_in_a_scene_of_its_own_date(yard, date):
+    chip = Scene(np.moveaxis(field(20, 400), 2, 0)).crop(150, 90, 278, 218)
+    chip.save(yard / "chips" / "chip.tif")
+    (yard / "chips" / "chip.txt").write_text("0 0.5 0.5 0.1 0.1")
+    scene = Scene(np.moveaxis(field(date, 400), 2, 0)).save(yard / "scene.tif")
+    plan = Plan(read_experiment(yard / "e.toml", {"test": yard / "chips", "backgrounds": scene, "synth.count": 1}))
+    with pytest.raises(OverlensError, match=r"chip\.tif is scene\.tif") if date == 20 else nullcontext():
+        Graph(plan.checks[1:], Cache(yard / "c")).run()
 
 
 def test_a_test_image_among_the_backgrounds_stops_the_run(yard):

@@ -18,7 +18,10 @@ from overlens.files import files_under, publishing
 _SETTLED_NS = 2 * 10**9  # FAT keeps times to two seconds, so a younger file can change again unseen
 _NOT_DATA = (".toml", ".html", ".htm")  # experiments and their reports may lie among the data
 _IMPORT = re.compile(r"^\s*(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
-_LIBRARIES = ("numpy", "onnxruntime", "opencv-python-headless", "rasterio", "timm", "torch")
+_LIBRARIES = (
+    *("numpy", "opencv-python-headless", "pyogrio", "pyproj", "rasterio", "shapely"),
+    *("onnx", "onnxruntime", "segmentation-models-pytorch", "timm", "torch"),
+)
 
 
 def digest(value: Any) -> str:

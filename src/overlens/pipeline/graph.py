@@ -123,7 +123,7 @@ class Graph:
 
 
 def _named_values(step: Step) -> list[tuple[str, Any]]:
-    return [*leaves(step.arguments), *((file.stem, file) for file in step.files)]
+    return [*leaves(step.arguments), *((file.name, file) for file in step.files)]
 
 
 def _changes(earlier: Recipe, recipe: Recipe) -> Iterator[str]:

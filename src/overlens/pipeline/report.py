@@ -56,7 +56,8 @@ def _results(arms: Sequence[dict[str, Any]], figures: Sequence[str]) -> str:
     markup = "<br>".join(table(*figure_table(arms, key)) for key in figures)
     chief = {arm["arm"]: arm["figures"][figures[0]] for arm in arms}
     spreads = {name: (figure["values"], figure["interval"]) for name, figure in chief.items()}
-    markup += "<br>" + spread_chart(spreads, f"{figure_name(figures[0])} of each repeat")
+    if all(max(values) <= 1 for values, _ in spreads.values()):  # the chart is for shares
+        markup += "<br>" + spread_chart(spreads, f"{figure_name(figures[0])} of each repeat")
     curves = {
         f"{arm['arm']} ({chief[arm['arm']]['mean']:.2f})": np.column_stack([np.linspace(0, 1, len(curve)), curve])
         for arm in arms

@@ -54,16 +54,17 @@ def _figure(name: str, runs: list[Run], baseline: list[Run]) -> dict[str, Any]:
     """Repeats with one seed draw the same real images, so a gain is measured between such pairs."""
     values, before = ({run["seed"]: run["figures"][name] for run in side} for side in (runs, baseline))
     own, paired, gain = list(values.values()), [seed for seed in values if seed in before], None
+    most = 1 if max([*own, *before.values()]) <= 1 else math.inf  # a share, or else a count
     if paired:
         gains, base = [values[seed] - before[seed] for seed in paired], fmean(before[seed] for seed in paired)
         gain = {
             "mean": fmean(gains),
-            "interval": interval(gains, -1, 1),
+            "interval": interval(gains, -most, most),
             "relative": fmean(gains) / base if base else None,
         }
     return {
         "mean": fmean(own),
-        "interval": interval(own, 0, 1 if max(own) <= 1 else math.inf),
+        "interval": interval(own, 0, most),
         "values": own,
         "gain": gain,
     }

@@ -23,6 +23,10 @@ _VARIABLE = re.compile(r"\{(\w+)\}")
 _MOST_TRIALS = 2000
 
 
+class _Typed(str):
+    """Text from the command line. As a path, it starts from the current folder."""
+
+
 class Trial(NamedTuple):
     """One arm under one condition, with one seed."""
 
@@ -48,19 +52,15 @@ def read_experiment(file: Path, changes: Mapping[str, Any]) -> Experiment:
     variables = _table(document, "vars")
     for key, value in changes.items():
         value = str(value) if isinstance(value, Path) or isinstance(variables.get(key), str) else value
-        table, _, last = key.partition(".")
-        if table in DATA_TABLES and last in ("", *_DATA_FILES):
-            value = mapped(value, lambda path: str(Path(path).expanduser().absolute()) if type(path) is str else path)
-        document = _merged(document, _checked(_nested(key, value), variables, _WHOLE))
+        change = _checked(_nested(key, value), variables, _WHOLE)
+        document = _merged(document, mapped(change, lambda each: _Typed(each) if isinstance(each, str) else each))
 
     axes = dict(_axes(_table(document, "grid"), variables))
     arms: dict[str, Table] = {}
     for key, value in _table(document, "arms").items():
-        if key in (*_SETTINGS, *variables) or isinstance(value, list):
-            for name, options in _axes({key: value}, variables):
-                arms |= {_arm_name(name, option): each for option, each in options.items()}
-        else:
-            arms |= _named({key: value}, variables, "arms")
+        for name, settings in _arms(key, value, variables):
+            if arms.setdefault(name, settings) is not settings:
+                raise OverlensError(f"two arms are called {name!r}. Write one as a table with another name.")
     if prod(map(len, axes.values())) * len(arms or "-") > _MOST_TRIALS:
         raise _too_many()
 
@@ -73,10 +73,21 @@ def read_experiment(file: Path, changes: Mapping[str, Any]) -> Experiment:
             seeds = range(first, first + require_count("repeats", changes.get("repeats", settings.get("repeats", 1))))
             if len(trials) + len(seeds) > _MOST_TRIALS:
                 raise _too_many()
-            settings = _resolved(settings, file.absolute().parent, changes)
+            settings = _resolved(settings, file.absolute().parent)
             trials += (Trial(condition, arm, seed, settings) for seed in seeds)
     figures = document.get("figures", [])
     return Experiment(str(document.get("title", file.stem)), [str(name) for _, name in leaves(figures)], trials)
+
+
+def _arms(key: str, value: Any, variables: Collection[str]) -> Iterator[tuple[str, Table]]:
+    """Yield an arm for each value in a list, or one for a table of settings, even if it is called `real`."""
+    known = {*_SETTINGS, *variables}
+    is_arm = value is False or (isinstance(value, dict) and all(name.partition(".")[0] in known for name in value))
+    if isinstance(value, list) or (key in known and not is_arm):
+        for name, options in _axes({key: value}, variables):
+            yield from ((_arm_name(name, option), each) for option, each in options.items())
+    else:
+        yield from _named({key: value}, variables, "arms").items()
 
 
 def _arm_name(key: str, value: str) -> str:
@@ -163,7 +174,7 @@ def _named(options: Table, variables: Collection[str], where: str) -> dict[str, 
     return {name: _checked(settings, variables) for name, settings in options.items() if settings is not False}
 
 
-def _resolved(settings: Table, folder: Path, changes: Collection[str]) -> Table:
+def _resolved(settings: Table, folder: Path) -> Table:
     """Fill in the variables. The data's paths become absolute, and the other files that options name `Path`s."""
     variables = _table(settings, "vars")
 
@@ -175,8 +186,8 @@ def _resolved(settings: Table, folder: Path, changes: Collection[str]) -> Table:
         return variables[whole[1]] if whole else _VARIABLE.sub(lambda match: str(variables[match[1]]), value)
 
     def located(text: Any) -> Path:
-        # A path that was typed on the command line starts from the current folder.
-        typed = (start := _VARIABLE.match(str(text))) and start[1] in changes
+        start = _VARIABLE.match(str(text))
+        typed = isinstance(variables.get(start[1]) if start else text, _Typed)
         return (Path.cwd() if typed else folder) / Path(str(filled(text)).replace("\\", "/")).expanduser()
 
     def option(value: Any) -> Any:
@@ -188,4 +199,5 @@ def _resolved(settings: Table, folder: Path, changes: Collection[str]) -> Table:
         table = _table(settings, name)
         files = {key: mapped(table[key], lambda path: str(located(path))) for key in _DATA_FILES if key in table}
         resolved[name] = mapped(table, filled) | files
-    return resolved | {name: mapped(_table(settings, name), option) for name in OPTION_TABLES}
+    resolved |= {name: mapped(_table(settings, name), option) for name in OPTION_TABLES}
+    return dict(mapped(resolved, lambda value: str(value) if isinstance(value, str) else value))

@@ -15,7 +15,7 @@ from overlens.files import as_list
 from overlens.models.card import list_faults
 from overlens.pipeline.checks import require_count, require_known
 from overlens.pipeline.digests import digest
-from overlens.pipeline.steps import Table
+from overlens.pipeline.steps import Table, leaves
 from overlens.training import config
 
 _CONFIGS: dict[str, type[BaseModel]] = {
@@ -25,6 +25,7 @@ _CONFIGS: dict[str, type[BaseModel]] = {
 }
 _NAMES = str | list[str]
 _DATA = get_type_hints(Labelled) | dict.fromkeys(("path", "only", "without", "exclude"), _NAMES)
+_FILES = ("from", "mesh", "blender", "screen", "hierarchy")
 _SET_BY_RUN = ("seed", "backgrounds", "workers", "overwrite", "progress", *get_type_hints(Labelled))
 
 
@@ -67,17 +68,24 @@ def _check_training(name: str, task: str, table: Table) -> None:
     kinds |= {"from": kinds.pop("from_model"), "config": dict[str, Any] | Path}
     _check_values(name, table, kinds)
     require_positive(**{key: table.get(key) for key in ("steps", "minutes")})
+    if table.get("synthetic_ratio"):
+        _check_method(table)
     if isinstance(given := table.get("config"), dict):
         _check_config(_CONFIGS.get(task, config.ClassifierConfig), given, f"{name}.config.")
 
 
 def _check_synth(table: Table) -> None:
     from overlens.api.synth import synth
-    from overlens.synthesis.composing.methods import check_method
 
     _check_values("synth", table, _options_of(synth))
-    check_method(table.get("method", "auto"), ["any"] * ("mesh" in table), table.get("blender"))
+    _check_method(table)
     require_count("synth.count", table.get("count"), 0)
+
+
+def _check_method(table: Table) -> None:
+    from overlens.synthesis.composing.methods import check_method
+
+    check_method(table.get("method", "auto"), ["any"] * ("mesh" in table), table.get("blender"))
 
 
 def _options_of(function: Callable[..., Any]) -> dict[str, Any]:
@@ -90,6 +98,13 @@ def _check_values(name: str, table: Table, kinds: Mapping[str, Any]) -> None:
     require_known(table, kinds, f"{name}.")
     if isinstance(mesh := table.get("mesh"), str) and "=" in mesh:  # its file would go unwatched
         raise OverlensError(f'`{name}.mesh` is {mesh!r}. Give a table, as in mesh = {{ pylon = "tower.obj" }}.')
+    for key, value in leaves({key: table[key] for key in _FILES if key in table}):
+        # Text would be looked for in the current folder, and go unwatched.
+        if isinstance(value, str) and (Path(value).suffix or Path(value).is_file()):
+            raise OverlensError(
+                f"`{name}.{key}` is {value!r}, and there is no such file. Give its path, with its extension, from the "
+                "experiment's folder."
+            )
     for key, value in table.items():
         try:
             TypeAdapter(kinds[key], config=ConfigDict(arbitrary_types_allowed=True, strict=True)).validate_python(value)

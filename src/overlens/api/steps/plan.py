@@ -6,11 +6,12 @@ from typing import Any
 
 import overlens
 from overlens.errors import OverlensError
+from overlens.files import material_files
 from overlens.labels.names import TASKS
 from overlens.pipeline.checks import require_count, require_known
 from overlens.pipeline.digests import digest
 from overlens.pipeline.spec import Experiment, Trial
-from overlens.pipeline.steps import Step, Table, in_order, mapped
+from overlens.pipeline.steps import Step, Table, in_order, leaves, mapped
 
 _STARTERS = Path(overlens.__file__).parent / "models" / "starters"
 _FOR_FRESH_IMAGES = ("synthetic_ratio", "method", "mesh", "blender", "screen", "background_gsd")
@@ -55,7 +56,8 @@ class Plan:
         self, name: str, action: str, *, unused: tuple[str, ...] = (), starters: Any = (), **arguments: Any
     ) -> Step:
         identity = digest([action, mapped(arguments, lambda value: id(value) if isinstance(value, Step) else value)])
-        files = tuple(_STARTERS / f"{starter}.onnx" for starter in starters)
+        meshes = [mesh for _, mesh in leaves(arguments) if isinstance(mesh, Path) and mesh.suffix.lower() == ".obj"]
+        files = (*(_STARTERS / f"{name}.onnx" for name in starters), *(f for m in meshes for f in material_files(m)))
         return self._shared.setdefault(identity, Step(name, f"overlens.api.steps.{action}", arguments, unused, files))
 
     def _trial(self, trial: Trial) -> dict[str, Any]:
@@ -121,7 +123,8 @@ class Plan:
 
     def _check(self, test: Step, other: Step) -> Step:
         tests, others = (self._step("fingerprint", "leaks:fingerprints", data=each) for each in (test, other))
-        return self._step("check", "leaks:check", role=other.arguments["role"], tests=tests, others=others)
+        role = other.arguments["role"]
+        return self._step("check", "leaks:check", role=role, tests=tests, others=others, data=[test, other])
 
     def _train(
         self,

@@ -12,16 +12,18 @@ from overlens.api.steps.data import purpose_of, scenes_in, sources_of
 from overlens.api.steps.selection import CHOICES, choose_backgrounds, choose_files, choose_objects
 from overlens.errors import LabelError
 from overlens.files import as_list, files_under
-from overlens.imagery.source import Source, find_rasters, open_dataset, open_source
+from overlens.imagery.source import Source, open_dataset
 from overlens.labels.aoi import file_and_layer
 from overlens.labels.boxes.copies import ImageFolder
 from overlens.labels.boxes.dataset import BoxData
+from overlens.labels.boxes.folders import safe_name
 from overlens.labels.boxes.listing import LABEL_SUFFIXES, list_files
 from overlens.labels.boxes.writing import write_boxes
 from overlens.labels.boxes.yolo import NAME_FILES, YAML_SUFFIXES, list_yaml
 from overlens.labels.cover.table import USUAL_FILE
 from overlens.labels.vector_files import OBJECT_SUFFIXES
 from overlens.pipeline.steps import Made, Table
+from overlens.synthesis.composing.backgrounds import open_backgrounds
 
 _FILE_OPTIONS = ("aoi", "dsm", "classes")
 
@@ -33,14 +35,20 @@ def prepare(folder: Path, task: str, role: str, table: Table, seed: int) -> Made
     options = {key: value for key, value in table.items() if key not in ("path", *CHOICES, *files)}
     if role == "backgrounds" and "without" not in choice:
         datasets: Sequence[Any] = ()
-        sources = list(map(open_source, find_rasters(map(str, paths))))
+        imagery = open_backgrounds(as_list(paths), None, None)
+        sources = [source for scene in scenes_in(imagery) for source in sources_of(scene)]
+        if choice and (labelled := [data for data in imagery if data.counts]):
+            raise LabelError(
+                f"{labelled[0].path} has labelled objects, which would count as ground in a part of it. Name their "
+                "classes in `backgrounds.without`."
+            )
     else:
         datasets = Labelled(as_list(paths), **options, **files).open(task, purpose_of(role))
         sources = [source for scene in scenes_in(datasets) for source in sources_of(scene)]
     reads = [
         *paths,
         *(file_and_layer(file, None)[0] for file in files.values()),
-        *_read_beside(paths, sources, task if datasets else None),
+        *_read_beside(paths, sources, task, labelled=bool(datasets)),
     ]
 
     copies: list[Path] = []
@@ -50,7 +58,9 @@ def prepare(folder: Path, task: str, role: str, table: Table, seed: int) -> Made
         list(map(ImageFolder(copies[0]).copy, sources))
         datasets = ()
     elif choice and task == "objects":
-        copies = [_copy_objects(choose_objects(datasets, choice, seed), folder / (paths[0].stem or "data"))]
+        copies = [
+            _copy_objects(choose_objects(datasets, choice, seed), folder / safe_name(paths[0].resolve().stem or "data"))
+        ]
         options, files = {key: options[key] for key in ("gsd", "bands") if key in options}, {}
     elif choice:
         copies = list(_copy_without(paths, *choose_files(scenes_in(datasets), choice, seed), folder))
@@ -83,7 +93,7 @@ def _copy_without(paths: Sequence[Path], kept: set[Path], dropped: set[Path], fo
     for number, path in enumerate(paths):
         if not path.is_dir():
             raise LabelError(f"{path} is a file, and `images` and `exclude` choose from folders. Give its folder.")
-        copy = folder / str(number) / path.resolve().name
+        copy = folder / str(number) / safe_name(path.resolve().name)
         copy.mkdir(parents=True)
         for table in _class_tables(path):
             shutil.copyfile(table, copy / table.name)
@@ -94,8 +104,8 @@ def _copy_without(paths: Sequence[Path], kept: set[Path], dropped: set[Path], fo
         yield copy
 
 
-def _read_beside(paths: Sequence[Path], sources: Sequence[Source], task: str | None) -> Iterator[Path]:
-    """Yield what the readers may have found outside the paths that they were given. Bare imagery has no task."""
+def _read_beside(paths: Sequence[Path], sources: Sequence[Source], task: str, *, labelled: bool) -> Iterator[Path]:
+    """Yield what the readers may have found outside the paths that they were given."""
     found = [Path(source.path) for source in sources]
     for image in [image for image in found if image.suffix.lower() == ".vrt"]:
         with ExitStack() as closing:
@@ -106,7 +116,7 @@ def _read_beside(paths: Sequence[Path], sources: Sequence[Source], task: str | N
             found += (list_yaml if path.suffix.lower() in YAML_SUFFIXES else list_files)(path).files
     yield from {file.parent for file in found if not any(file.is_relative_to(path) for path in paths)}
     labels = OBJECT_SUFFIXES | LABEL_SUFFIXES - {".xml"}
-    if task and not any(
+    if labelled and not any(
         files_under(path, labels) if path.is_dir() else path.suffix.lower() in labels for path in paths
     ):
         yield from (file for file in paths[0].parent.iterdir() if file.suffix.lower() in OBJECT_SUFFIXES)
