@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     from overlens.api.convert import convert
     from overlens.api.damage import damage
     from overlens.api.demo import demo
+    from overlens.api.estimate import estimate
     from overlens.api.evaluate import evaluate
+    from overlens.api.export import export
     from overlens.api.inspect import inspect
     from overlens.api.landcover import landcover
     from overlens.api.landing import landing
     from overlens.api.objects import objects
     from overlens.api.quantise import quantise
+    from overlens.api.refit import refit
     from overlens.api.score import score
     from overlens.api.train import train
+    from overlens.api.view import view
     from overlens.api.wrap import wrap
 
 __all__ = [
@@ -30,14 +34,18 @@ __all__ = [
     "convert",
     "damage",
     "demo",
+    "estimate",
     "evaluate",
+    "export",
     "inspect",
     "landcover",
     "landing",
     "objects",
     "quantise",
+    "refit",
     "score",
     "train",
+    "view",
     "wrap",
 ]
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typer import Typer
 
 import overlens
-from overlens.cli import data, landcover, mapping, modelling
+from overlens.cli import data, landcover, mapping, modelling, review, view
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(mapping.buildings, mapping.damage, mapping.objects, landcover.landcover, mapping.classify, landcover.landing),
+    *(view.view, review.refit, review.estimate, review.export),
     *(modelling.train, modelling.evaluate, modelling.quantise, modelling.wrap, modelling.score),
     *(data.inspect, data.convert, data.audit, mapping.demo),
 )

@@ -33,6 +33,7 @@ _CURVED_WKB = range(8, 18)
 _LONGITUDES = ("longitude", "lon", "lng", "xlong", "long")
 _LATITUDES = ("latitude", "lat", "ylat")
 _WGS84 = "EPSG:4326"
+_ENOUGH_TO_PLACE = 500  # shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +129,22 @@ def read_table(
             layer = layer or only_polygon_layer(path, option, points=points)
             columns, wkb, crs = _read_ogr(path, layer, buildings)
         return _table(path, columns, wkb, crs, buildings=buildings, points=points)
+
+
+def read_unchecked(path: Path) -> Table:
+    """Read every row of a layer that overlens wrote. Few shapes are parsed, so a million rows are read quickly."""
+    with reading(path):
+        if "parquet" in path.suffix.lower():
+            table, geometry, crs = read_geoparquet(path)
+            columns, wkb = table.drop_columns(geometry), table[geometry]
+        else:
+            columns, wkb, crs = _read_ogr(path, only_polygon_layer(path, "a copy that has only one"), False)
+    wkb = _plain(wkb.combine_chunks()).cast("large_binary")
+    some = Table(path, ShapeStore(wkb[:: 1 + len(wkb) // _ENOUGH_TO_PLACE], crs), columns, [])
+    if len(wkb) and np.isnan(some.store.bounds).all():
+        raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
+    placed = not len(wkb) or (some._on_map and credible_crs(crs, some.store.total_bounds))
+    return Table(path, ShapeStore(wkb, crs if placed else None), _writable(columns), [])
 
 
 def _table(path: Path, columns: Any, wkb: Any, crs: str | None, *, buildings: bool = False, points: bool) -> Table:
