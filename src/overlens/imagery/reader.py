@@ -30,17 +30,22 @@ class Image(NamedTuple):
 
 
 class Reader:
-    """Read windows of a mosaic on a grid, from any number of threads."""
+    """Read windows of a mosaic on a grid, from any number of threads.
 
-    def __init__(self, mosaic: Mosaic, grid: Grid) -> None:
+    Readers can share their open files, and those of one mosaic its `stretches`.
+    """
+
+    def __init__(
+        self, mosaic: Mosaic, grid: Grid, handles: Handles | None = None, stretches: dict[str, Stretch] | None = None
+    ) -> None:
         self.mosaic = mosaic
         self.grid = grid
-        self._handles = Handles()
+        self._handles = handles or Handles()
         self._layers = build_layers(mosaic, grid)
         self._index = shapely.STRtree([layer.outline for layer in self._layers])
         self._surface = Surface(mosaic.dsm, grid, self._handles) if mosaic.dsm and HEIGHT in mosaic.roles else None
-        self.stretches: dict[str, Stretch] = {}  # by data type
-        for dtype in sorted({source.dtype for source in mosaic.sources} - {"uint8"}):
+        self.stretches: dict[str, Stretch] = dict(stretches or {})  # by data type
+        for dtype in sorted({source.dtype for source in mosaic.sources} - {"uint8", *self.stretches}):
             if sample := list(self._sample(dtype)):
                 self.stretches[dtype] = Stretch.fit(*map(np.concatenate, zip(*sample, strict=True)))
 

@@ -6,7 +6,7 @@ import re
 from affine import Affine
 
 WEB_MERCATOR = "EPSG:3857"
-_EQUATOR_M = 2 * math.pi * 6378137
+EQUATOR_M = 2 * math.pi * 6378137
 _X_Y_Z = re.compile(r"(?:^|[-_])(\d+)-(\d+)-(\d{1,2})$")
 
 
@@ -26,5 +26,5 @@ def tile_transform(stem: str, width: int, height: int) -> Affine | None:
     # Dates and counters read as tiles at the pole or at continental scale, where real ones are not.
     if not (12 <= zoom <= 25 and x < tiles and 0.05 < y / tiles < 0.95):
         return None
-    side = _EQUATOR_M / tiles
-    return Affine(side / width, 0, x * side - _EQUATOR_M / 2, 0, -side / width, _EQUATOR_M / 2 - y * side)
+    side = EQUATOR_M / tiles
+    return Affine(side / width, 0, x * side - EQUATOR_M / 2, 0, -side / width, EQUATOR_M / 2 - y * side)

@@ -35,9 +35,9 @@ def xbd_labels(folder: Path) -> list[Path]:
     return [path for path in files_under(folder, {".json"}) if path.stem.endswith("_disaster")]
 
 
-def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Iterator[XbdImage]:
+def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None, named: str = "*") -> Iterator[XbdImage]:
     images = {path.stem: path for path in files_under(folder, RASTER_SUFFIXES) if path.parent.name == "images"}
-    for label in xbd_labels(folder):
+    for label in (label for label in xbd_labels(folder) if label.match(named)):
         if label.stem not in images:
             raise LabelError(f"{label} has no image of the same name under images/. Add it or remove the label.")
         try:

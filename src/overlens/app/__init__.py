@@ -1,0 +1,1 @@
+"""The web map: a FastAPI server, and the MapLibre page in `static`."""

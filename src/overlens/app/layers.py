@@ -1,0 +1,136 @@
+"""A vector result on the map. It is read in the background, and held as columns and WKB."""
+
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from overlens.app.frames import Frame
+from overlens.app.palette import REJECTED, UNGRADED
+from overlens.app.shown import Shown
+from overlens.arrays import Floats, Ids, Shapes
+from overlens.errors import LabelError
+from overlens.labels.names import NOT_OBSERVED
+from overlens.labels.vectors import repair
+from overlens.review.edits import Review
+from overlens.review.result import Predictions
+from overlens.review.store import Reviews
+
+
+class Layer:
+    """`truth` names a layer of reference labels, which is not for reviewing. `crs` is taken if the file has none."""
+
+    def __init__(self, path: Path, frame: Frame, crs: str | None, truth: str | None = None) -> None:
+        self.path, self.frame, self.crs, self.truth = path, frame, crs, truth
+        self.reviews = Reviews(path)
+        self._lock = threading.Lock()
+        self._loaded: Future[None] | None = None
+        self._shown: Shown | None = None
+        self._refits = 0
+        self.predictions: Predictions
+        self._cells: Ids
+        self._bounds: Floats  # (4, n), on the map
+
+    def load(self) -> "Future[None]":
+        """Start to read the file, unless that has been done."""
+
+        def read(loaded: "Future[None]") -> None:
+            try:
+                loaded.set_result(self._read())
+            except Exception as error:  # for whoever asks
+                loaded.set_exception(error)
+
+        with self._lock:
+            if self._loaded is None:
+                self._loaded = Future()
+                threading.Thread(target=read, args=(self._loaded,), daemon=True).start()
+            return self._loaded
+
+    def shown(self) -> Shown:
+        """Return the features as they stand, after the edits of every tab and process."""
+        self.load().result()
+        with self._lock:
+            edits = self.reviews.since(0)
+            revision = f"{len(edits)}.{self._refits}"
+            if self._shown is None or self._shown.revision != revision:
+                self._shown = self._with_reviews(revision, self.reviews.current())
+            return self._shown
+
+    def take_up_refit(self) -> None:
+        with self._lock:
+            self.predictions = self.reviews.predictions()
+            self._refits += 1
+
+    def cell_of(self, review: Review) -> int:
+        return int(self._cells[review.feature]) if review.feature >= 0 else self.frame.cell_of(review.image)
+
+    def off_the_map(self, shape: Any, feature: int | None) -> tuple[Any, str | None]:
+        """Return a drawn shape in the result's coordinates, and the image whose pixels those are, if any."""
+        review = None if feature is None else self.reviews.current().get(feature, Review(feature))
+        cells = (
+            [self.cell_of(review)] if review and review.feature < len(self._cells) else self.frame.cells_under(shape)
+        )
+        if not cells:
+            raise LabelError("The shape lies on no image. Draw it on one.")
+        names = [name for name, cell in self.frame.images.items() if cell == cells[0]]
+        used = set(self.reviews.result.text("image").unique().to_pylist()) if names else set()
+        image = max(reversed(names), key=used.__contains__, default=None)
+        return self.frame.off_the_map(shape, self.crs, cells[0]), image
+
+    def _read(self) -> None:
+        result, frame = self.reviews.result, self.frame
+        if result.store.crs and frame.crs is None and frame.images:
+            raise LabelError(f"{self.path} is in map coordinates, but the imagery has no georeference.")
+        self.crs = result.store.crs or self.crs
+        self._cells = np.zeros(len(result), dtype=np.int32)
+        if len(frame.cells) > 1:
+            names = result.text("image").dictionary_encode()
+            cells = [frame.cell_of(name or self.path.name) for name in names.dictionary.to_pylist()]
+            self._cells = np.array(cells, dtype=np.int32)[names.indices.to_numpy()]
+        self._bounds = np.empty((4, len(result)))
+        for rows in result.store.batches():
+            corners = shapely.bounds(result.store.as_given(rows)).reshape(-1, 2)
+            moved = frame.points(corners, self.crs, self._cells[rows].repeat(2))
+            self._bounds[:, rows] = np.sort(moved.reshape(-1, 2, 2), axis=1).reshape(-1, 4).T
+        self._bounds[:, ~np.isfinite(self._bounds).all(axis=0)] = np.nan
+        self.predictions = self.reviews.predictions()
+
+    def _shapes(self, rows: Ids) -> Shapes:
+        return self.frame.shapes(self.reviews.result.store.as_given(rows), self.crs, self._cells[rows])
+
+    def _with_reviews(self, revision: str, reviews: dict[int, Review]) -> Shown:
+        model, count = self.predictions, len(self._cells)
+        added = sorted((feature for feature in reviews if feature < 0), reverse=True)
+        labels = (review.label for review in reviews.values() if review.label)
+        classes = list(dict.fromkeys([*model.classes, NOT_OBSERVED, REJECTED, UNGRADED, *labels]))
+        chosen = np.where(model.chosen < 0, classes.index(NOT_OBSERVED), model.chosen)
+        kinds = np.append(chosen, [classes.index(UNGRADED)] * len(added)).astype(np.int32)
+        scores = np.append(model.scores, np.full(len(added), np.nan, dtype=np.float32))
+        positions = {feature: count + i for i, feature in enumerate(added)}
+        reviewed, drawn = np.zeros(len(kinds), dtype=bool), {}
+        for feature, review in reviews.items():
+            position = positions.get(feature, feature)
+            reviewed[position], scores[position] = True, np.nan  # no score hides what a person has seen
+            if name := REJECTED if review.rejected else review.label:
+                kinds[position] = classes.index(name)
+            if review.shape is not None:
+                drawn[position] = review
+        bounds, shapes = self._bounds, {}
+        if drawn:
+            cells = np.array([self.cell_of(review) for review in drawn.values()])
+            moved = self.frame.shapes(np.array([review.shape for review in drawn.values()]), self.crs, cells)
+            bounds = np.hstack([bounds, np.empty((4, len(added)))])
+            bounds[:, list(drawn)], shapes = shapely.bounds(moved).T, dict(zip(drawn, moved, strict=True))
+        features = np.append(np.arange(count), added).astype(np.int64)
+        return Shown(revision, classes, features, kinds, scores, reviewed, bounds, shapes, self._shapes)
+
+
+def drawn_area(corners: Floats) -> Any:
+    """Return the polygon through some points, even if its sides cross."""
+    usable = repair(np.array([shapely.Polygon(corners)]))[0] if len(corners) > 2 else ()
+    if not len(usable):
+        raise LabelError("The shape has no area. Draw it again, with three corners or more.")
+    return usable[0]

@@ -1,0 +1,160 @@
+"""An open place: its imagery from before and after, its results, and the folder for new ones."""
+
+import itertools
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+
+from overlens.app.catalogue import Entry, Options, id_of
+from overlens.app.cover import Cover
+from overlens.app.frames import Frame, fits_the_map
+from overlens.app.imagery import Imagery
+from overlens.app.layers import Layer
+from overlens.errors import OutputError, OverlensError
+from overlens.imagery.ground import apply_affine, metres_per_unit, reproject
+from overlens.imagery.mosaic import Mosaic, overlap_widely
+from overlens.imagery.pairings import extents, phase_of
+from overlens.imagery.source import open_source
+from overlens.imagery.strips import Strip, open_strips
+from overlens.labels.names import GRADES, NOT_OBSERVED
+from overlens.labels.output import Features, VectorOutput
+from overlens.labels.xbd import xbd_images
+from overlens.tasks.landcover.results import GEOTIFF_SUFFIXES
+
+_RESULT_NAME = re.compile(r"\w.*\.gpkg|landcover-\d+")
+
+
+class Place:
+    def __init__(self, entry: Entry, options: Options, scratch: Path) -> None:
+        self.entry, self.options, self.scratch = entry, options._replace(gsd=options.gsd or entry.gsd), scratch
+        slug = re.sub(r"\W+", "-", entry.name.lower())[:60]
+        self.folder = options.output.absolute() / f"{slug}-{entry.id}"
+        self.notes: list[str] = []
+        self._lock = threading.Lock()
+        self._layers: dict[str, Layer] = {}
+        self._covers: dict[str, Cover] = {}
+        self._taken: set[str] = set()
+
+        files, truth = self._render(entry.rendered) if entry.rendered else (entry.scenes, None)
+        self.sides = {side: strips for side, strips in self._sides_of(files).items() if strips}
+        self.mosaics = [strip.mosaic for strips in self.sides.values() for strip in strips]
+        self.frame = self._frame()
+        self.imagery = {side: Imagery([s.mosaic for s in strips], self.frame) for side, strips in self.sides.items()}
+        if entry.xbd:
+            self._add_layer(self._xbd_grades(entry.xbd), "xBD's labels")
+        if truth:
+            self._add_layer(truth, "True grades")
+        for path in (path for path in entry.results if path.suffix.lower() not in GEOTIFF_SUFFIXES):
+            self._add_layer(path)
+        for rasters in _by_cover(entry.results):
+            self._add_cover(rasters[0].parent if rasters[1:] else rasters[0], rasters)
+
+    def results(self) -> tuple[dict[str, Layer], dict[str, Cover]]:
+        """Return those that were given, and those in the place's folder, the newest last."""
+        with self._lock:
+            made = (path for path in self.folder.glob("*") if _RESULT_NAME.fullmatch(path.name))
+            for path in sorted(made, key=lambda path: path.stat().st_mtime):
+                if path.suffix == ".gpkg":
+                    self._add_layer(path)
+                elif rasters := sorted(path.glob("*.tif")):
+                    # Its files arrive one by one, and a spoilt one must not shut the place.
+                    with suppress(OverlensError):
+                        if not any(path.glob(".*.tif.*")):
+                            self._add_cover(path, rasters)
+            return dict(self._layers), dict(self._covers)
+
+    def new_name(self, kind: str, suffix: str = "") -> Path:
+        """Return a path in the place's folder that nothing has or had: not even the reviews of a deleted result."""
+        with self._lock:
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise OutputError(f"Cannot write in {self.folder}: {error.strerror}. Start with another -o.") from error
+            self._taken |= {path.name.lstrip(".").partition(".")[0] for path in self.folder.iterdir()}
+            self._taken.add(stem := next(s for n in itertools.count(1) if (s := f"{kind}-{n}") not in self._taken))
+            return self.folder / (stem + suffix)
+
+    def outline(self) -> Any:
+        """Return all that there is to see, on the map."""
+        if outlines := [outline for side in self.imagery.values() for outline in side.outlines.values()]:
+            return shapely.box(*shapely.total_bounds(outlines))
+        return self.frame.shapes(np.array([self.entry.extent]), self.entry.crs, np.zeros(1, dtype=int))[0]
+
+    def _add_layer(self, path: Path, truth: str | None = None) -> None:
+        if id_of(path) not in self._layers:
+            own_crs = self.mosaics[0].crs if self.mosaics else None
+            self._layers[id_of(path)] = Layer(path, self.frame, own_crs, truth)
+
+    def _add_cover(self, path: Path, files: list[Path]) -> None:
+        if id_of(path) not in self._covers:
+            self._covers[id_of(path)] = Cover(path, files, self.frame)
+
+    def _sides_of(self, files: list[str]) -> dict[str, list[Strip]]:
+        """Tell before from after by name. Of views of the same ground that do not say, the earliest is before."""
+        named = defaultdict(list)
+        for file in files:
+            named[phase_of(Path(file).stem) or phase_of(Path(file).parent.name)].append(file)
+        bands, gsd = self.options.bands, self.options.gsd
+        before, after, rest = (open_strips(named[phase], bands, gsd) for phase in ("before", "after", None))
+        placed = [strip.mosaic for strip in after + rest if strip.mosaic.placed]
+        if before or not rest or not placed or not overlap_widely(extents(placed)):
+            return {"before": before, "after": after + rest}
+        earliest = [strip for strip in rest if strip.date == rest[-1].date]
+        before = rest if after else earliest if len(earliest) < len(rest) else rest[-1:]
+        if not after and not all(strip.date and strip.date != before[0].date for strip in rest if strip not in before):
+            name = before[0].mosaic.sources[0].name
+            self.notes.append(f"{name} is taken as before, for coming first. If not, put pre or post in the names.")
+        return {"before": before, "after": after + [strip for strip in rest if strip not in before]}
+
+    def _frame(self) -> Frame:
+        if self.mosaics:
+            return Frame.around(self.mosaics, one_pair=len(self.mosaics) == len(self.sides) == 2)
+        extent, crs = self.entry.extent, self.entry.crs
+        if fits_the_map(extent.bounds, crs):
+            return Frame()
+        unit = metres_per_unit(crs, shapely.get_coordinates(extent.centroid))[0] if crs else (0.5, -0.5)
+        return Frame.flat(extent.bounds, crs, Affine.scale(*unit), measurable=crs is not None)
+
+    def _render(self, kind: str) -> tuple[list[str], Path]:
+        from overlens.synthesis.disasters import write_disaster
+
+        folder = self.folder / "rendered"
+        if len(made := sorted(folder.glob(f"rendered-{kind}-*.*[fg]"))) != 3:
+            made = sorted(write_disaster(kind, folder, overwrite=True))
+        *scenes, truth = made
+        return list(map(str, scenes)), truth
+
+    def _xbd_grades(self, root: Path) -> Path:
+        """Write the labels as a layer like any other, which a run can take its footprints from."""
+        path, crs = self.scratch / f"{self.entry.id}-xbd.gpkg", self.mosaics[0].crs
+        sources = {source.name: source for mosaic in self.mosaics for source in mosaic.sources}
+
+        def batches() -> Iterator[Features]:
+            for image in xbd_images(root, self.options.bands, None, f"{self.entry.name}_*_post_disaster.json"):
+                source = sources[image.mosaic.sources[0].name]
+                grades = [grade if grade in GRADES else NOT_OBSERVED for grade in image.grades]
+                shapes = reproject(apply_affine(image.shapes, source.transform), source.crs, crs)
+                yield Features(shapes, {"damage": grades, "image": [source.name] * len(grades)})
+
+        VectorOutput(path, overwrite=True).write(batches(), {"damage": "string", "image": "string"}, crs)
+        return path
+
+
+def _by_cover(results: list[Path]) -> list[list[Path]]:
+    """The rasters of one folder are one result, unless they are of the same ground."""
+    folders = defaultdict(list)
+    for path in (path for path in results if path.suffix.lower() in GEOTIFF_SUFFIXES):
+        folders[path.parent].append(path)
+    groups = []
+    for files in folders.values():
+        mosaics = [Mosaic((open_source(str(file)),)) for file in files]
+        groups += [[file] for file in files] if mosaics[0].placed and overlap_widely(extents(mosaics)) else [files]
+    return groups

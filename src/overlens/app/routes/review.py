@@ -1,0 +1,113 @@
+"""Edits, the queue, refits and estimates."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, HTTPException, Query
+from pydantic import BaseModel, Field
+
+import overlens
+from overlens.app.layers import Layer
+from overlens.app.place import Place
+from overlens.app.routes.lookups import Corners, TheLayer, ThePlace, TheWorkspace, area_of, one_of
+from overlens.app.runs import files_of
+from overlens.errors import OverlensError
+from overlens.progress import Progress
+from overlens.review.edits import UNDO
+from overlens.review.queue import next_to_review
+from overlens.review.sample import next_in_sample
+
+router = APIRouter(prefix="/places/{place}/layers/{layer}")
+
+Width = Annotated[float, Query(gt=0, le=1)]
+
+
+class Change(BaseModel):
+    action: str
+    layout: str  # of the result that the page shows
+    tab: Annotated[str, Field(max_length=100)]
+    feature: int | None = None
+    label: str | None = None
+    corners: Corners | None = None
+    sample: bool = False
+
+
+def _reviewable(layer: TheLayer) -> Layer:
+    if layer.truth:
+        raise OverlensError(
+            f"{layer.truth} are for comparing with, and cannot be changed. Run a model, and review that."
+        )
+    layer.load().result()
+    return layer
+
+
+Reviewable = Annotated[Layer, Depends(_reviewable)]
+
+
+@router.post("/edits")
+def edit(layer: Reviewable, change: Change) -> dict[str, Any]:
+    """Answer only when the edit is on the disk."""
+    if change.layout != layer.reviews.result.layout:
+        raise HTTPException(409, f"{layer.path.name} has been replaced since this page was opened. Reload the page.")
+    if change.action == UNDO:
+        done = layer.reviews.undo(change.tab)
+    else:
+        shape, image = area_of(change.corners) if change.corners else None, None
+        if shape is not None:
+            shape = shape if change.feature is None else layer.shown().redrawn(change.feature, shape)
+            shape, image = layer.off_the_map(shape, change.feature)
+        details = change.model_dump(include={"label", "sample", "tab"})
+        done = layer.reviews.record(change.action, change.feature, shape=shape, image=image, **details)
+    return {"id": done.id, "feature": done.feature} if done else {"id": None, "feature": None}
+
+
+@router.post("/queue")
+def queue(layer: Reviewable, skipped: Annotated[list[int], Body(embed=True)]) -> list[int]:
+    return next_to_review(layer.reviews, skipped=[*skipped, *layer.shown().unplaced.tolist()])
+
+
+@router.post("/sample")
+def sample(layer: Reviewable) -> list[int]:
+    return next_in_sample(layer.reviews)
+
+
+@router.get("/estimate")
+def estimate(layer: Reviewable, width: Width = 0.1) -> dict[str, Any]:
+    return overlens.estimate(layer.reviews, width=width)
+
+
+@router.post("/refit")
+def refit(
+    workspace: TheWorkspace, place: ThePlace, layer: Reviewable, model: Annotated[str | None, Body(embed=True)] = None
+) -> dict[str, Any]:
+    origin = imagery_of(place, layer)
+    if origin:
+        chosen = one_of(workspace.models(), model or layer.reviews.result.task, "model")
+        origin |= {"model": chosen.source, "gsd": place.options.gsd, "bands": place.options.bands}
+
+    def work(progress: Progress) -> dict[str, Any]:
+        output = place.new_name("refit", ".onnx")
+        summary = overlens.refit(layer.reviews, output, workers=place.options.workers, progress=progress, **origin)
+        layer.take_up_refit()
+        return summary | {"of": str(layer.path.absolute())}
+
+    return workspace.start(place, "refit", work).describe()
+
+
+@router.post("/training")
+def training(place: ThePlace, layer: Reviewable) -> dict[str, Any]:
+    return overlens.export(layer.reviews, training=place.new_name("training"), **imagery_of(place, layer))
+
+
+def imagery_of(place: Place, layer: Layer) -> dict[str, Any]:
+    """Return the place's imagery as arguments, for a result whose own is not remembered."""
+    if layer.reviews.origin():
+        return {}
+    if not place.sides:
+        raise OverlensError(f"This needs the imagery of {layer.path.name}. Give it to `overlens view` too.")
+    before, after = (files_of([strip.mosaic for strip in place.sides.get(side, ())]) for side in ("before", "after"))
+    if layer.reviews.result.task == "damage":
+        used_before = any(layer.reviews.result.text("pre_image").unique().to_pylist())
+        return {"scenes": after or before, "pre": before if after and used_before else None}
+    used = set(layer.reviews.result.text("image").unique().to_pylist())
+    own = [mosaic for mosaic in place.mosaics if any(source.name in used for source in mosaic.sources)]
+    return {"scenes": files_of(own or place.mosaics)}
