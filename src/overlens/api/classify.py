@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from overlens.engine.workers import core_count
 from overlens.errors import LabelError, require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.describe import assumptions, missing_bands
-from overlens.imagery.ground import crs_name, reproject
+from overlens.imagery.ground import crs_name
 from overlens.imagery.source import find_rasters
 from overlens.imagery.strips import open_strips
 from overlens.labels.annotated import Part, probability_columns, write_annotated
@@ -25,7 +24,10 @@ from overlens.labels.output import VectorOutput
 from overlens.labels.tables import read_table
 from overlens.models.runtime import Classifier, choose_classes
 from overlens.progress import Progress, silent
-from overlens.tasks.sites import View, classify_sites
+from overlens.review.embeddings import keep_embeddings
+from overlens.review.origin import Origin
+from overlens.review.store import Reviews
+from overlens.tasks.sites import View, name_sites
 
 
 def classify(
@@ -35,6 +37,7 @@ def classify(
     sites: PathLike,
     model: PathLike,
     mask: PathLike | None = None,
+    embeddings: bool = False,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     aoi: PathLike | None = None,
@@ -46,14 +49,17 @@ def classify(
     """Name each polygon of `sites`, write them to `output` in their order and with their columns, and summarise.
 
     Where several scenes show a site, their probabilities are averaged. Sites inside `mask` are not observed.
+    `embeddings` keeps what `refit` needs beside the output.
     """
     started = time.monotonic()
     require_positive(gsd=gsd, workers=workers)
-    mosaics = [strip.mosaic for strip in open_strips(find_rasters(as_list(scenes)), bands, gsd)]
+    scenes = as_list(scenes)
+    mosaics = [strip.mosaic for strip in open_strips(find_rasters(scenes), bands, gsd)]
     inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
     inputs += [file_and_layer(path, None)[0] for path in (sites, mask, aoi) if path is not None]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
     classifier = Classifier(str(model), "classify")
+    width = classifier.embedding_width() if embeddings else 0
     card, table = classifier.card, read_table(*file_and_layer(sites, layer))
     store, notes = table.store, list(table.notes)
 
@@ -69,23 +75,17 @@ def classify(
         clear = kept[hidden.holding(store, kept) < 0]
         views = [view._replace(rows=np.intersect1d(view.rows, clear)) for view in views]
 
-    totals = np.zeros((len(store), len(card.classes)), dtype=np.float32)
-    seen, images = np.zeros(len(store)), np.full(len(store), None)
-    with closing(classify_sites(views, classifier, workers or core_count(), progress)) as results:
-        for view, rows, probabilities in results:
-            first, mosaic = rows[seen[rows] == 0], mosaics[view]
-            images[first] = mosaic.file_names_at(reproject(store.repaired(first), store.crs, mosaic.crs))
-            totals[rows] += probabilities
-            seen[rows] += 1
-    totals /= np.where(seen, seen, np.nan)[:, None]
+    totals, vectors, seen, images = name_sites(views, classifier, workers or core_count(), progress, width)
     chosen = np.where(seen, choose_classes(totals, card.class_weights), -1)
     names = np.array([*card.classes, NOT_OBSERVED], dtype=object)
 
     def columns(_: int, rows: Ids) -> dict[str, Any]:
         probabilities = probability_columns(totals[rows], chosen[rows], card.classes)
-        return {"class": names[chosen[rows]], **probabilities, "image": images[rows], "views": seen[rows].astype(int)}
+        return {"class": names[chosen[rows]], **probabilities, "image": images[rows], "views": seen[rows]}
 
     count, crs = write_annotated(destination, [Part(store, kept, table.columns)], columns, mosaics)
+    if embeddings:
+        keep_embeddings(Reviews(output), Origin.of(scenes, None, model, gsd=gsd, bands=bands), vectors[kept])
     counts = Counter(names[chosen[kept]])
     return {
         "output": str(output),

@@ -10,7 +10,7 @@ import numpy as np
 from overlens.arrays import Ids, Pixels
 from overlens.engine.workers import core_count
 from overlens.errors import LabelError, OutputError, require_positive
-from overlens.files import PathLike, as_list, check_output, publishing, require_apart
+from overlens.files import PathLike, check_output, publishing, require_apart
 from overlens.imagery.describe import assumptions
 from overlens.imagery.ground import crs_name
 from overlens.imagery.pairings import Pairing, open_sides, pair_strips
@@ -23,6 +23,9 @@ from overlens.labels.output import VectorOutput
 from overlens.labels.tables import Table, read_table
 from overlens.models.runtime import Classifier
 from overlens.progress import Progress, silent
+from overlens.review.embeddings import keep_embeddings
+from overlens.review.origin import Origin
+from overlens.review.store import Reviews
 from overlens.tasks.damage import results
 from overlens.tasks.damage.drawing import draw_grades, draw_masks, localisation_file, submission_files
 from overlens.tasks.damage.grading import MASK, grade, grade_located
@@ -50,6 +53,7 @@ def damage(
     picture: PathLike | None = None,
     xview2: PathLike | None = None,
     align: bool = True,
+    embeddings: bool = False,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     pre_bands: Sequence[int] | None = None,
@@ -66,11 +70,14 @@ def damage(
     `localiser` finds. Those inside `mask` are not observed, and `zones` are districts to count by.
     `picture` names a PNG or JPEG to draw, and `xview2` a folder for that challenge's masks.
     `pre_bands` chooses the bands of the before-images, where `bands` does not suit them.
+    `embeddings` keeps what `refit` needs beside the output.
     """
     started = time.monotonic()
     require_positive(gsd=gsd, workers=workers)
     classifier = Classifier(str(model), "damage")
-    sides = open_sides([] if pre is None else as_list(pre), as_list(post), bands, gsd, pre_bands)
+    width = classifier.embedding_width() if embeddings else 0
+    origin = Origin.of(post, pre, model, gsd=gsd, bands=bands, pre_bands=pre_bands, align=align)
+    sides = open_sides(origin.pre, origin.scenes, bands, gsd, pre_bands)
     (before, early_notes), (after, late_notes) = (sharp_enough(side, classifier.card.scale) for side in sides)
     notes = early_notes + late_notes
     pairings = pair_strips(before, after)
@@ -90,20 +97,26 @@ def damage(
     if footprints is None:
         notes += limits_of_finding(before, after)
         found = locate(grounds, str(localiser), survey, dict(zip(mosaics, areas, strict=True)) if areas else None, tile)
-        graded, shown = _grade_found(found, classifier, survey)
+        graded, shown = _grade_found(found, classifier, survey, width)
     else:
         table = read_table(*file_and_layer(footprints, layer), buildings=True)
         rows = np.arange(len(table.store))
         rows = rows if aoi is None else rows[read_areas(aoi, later, "--aoi").holding(table.store, rows) >= 0]
         notes += table.notes
-        graded, shown = _grade_supplied(table, rows, grounds, classifier, survey)
+        graded, shown = grade_supplied(table, rows, grounds, classifier, survey, width)
 
     graded = [_located_in(each, hidden, districts) for each in graded]
     if not mosaics[0].placed:
         graded = _with_image_names(graded, shown)
     count, crs = write_annotated(
-        destination, [each.part for each in graded], lambda i, rows: results.columns_of(graded[i], rows), mosaics
+        destination,
+        [each.part for each in graded],
+        lambda i, rows: results.columns_of(graded[i], rows),
+        mosaics,
+        keep_order=embeddings,
     )
+    if embeddings:
+        keep_embeddings(Reviews(output), origin, np.concatenate([g.grades.embeddings[g.part.rows] for g in graded]))
 
     _save_masks(masks, graded, shown, overwrite)
     if picture is not None:
@@ -133,8 +146,8 @@ def damage(
     }
 
 
-def _grade_supplied(
-    table: Table, rows: Ids, grounds: list[Ground], model: Classifier, survey: Survey
+def grade_supplied(
+    table: Table, rows: Ids, grounds: list[Ground], model: Classifier, survey: Survey, width: int
 ) -> tuple[list[Graded], Shown]:
     shown: Shown = {}
     blocks = []
@@ -146,13 +159,13 @@ def _grade_supplied(
     if len(table.store) and not blocks:
         name = next(iter(shown)).after[0].mosaic.name
         raise LabelError(f"No footprint of {table.path} lies on {name}. Check that both have the right CRS and place.")
-    return [Graded(Part(table.store, rows, table.columns), *grade(blocks, [table.store], model, survey))], shown
+    return [Graded(Part(table.store, rows, table.columns), *grade(blocks, [table.store], model, survey, width))], shown
 
 
-def _grade_found(found: list[Located], model: Classifier, survey: Survey) -> tuple[list[Graded], Shown]:
+def _grade_found(found: list[Located], model: Classifier, survey: Survey, width: int) -> tuple[list[Graded], Shown]:
     graded = [
         Graded(Part(located.store, rows), grades)
-        for located, (rows, grades) in zip(found, grade_located(found, model, survey), strict=True)
+        for located, (rows, grades) in zip(found, grade_located(found, model, survey, width), strict=True)
     ]
     return graded, {f.ground.pairing: (f.ground, i, graded[i].part.rows) for i, f in enumerate(found)}
 

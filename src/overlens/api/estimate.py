@@ -1,9 +1,16 @@
 """`overlens.estimate`."""
 
+from pathlib import Path
 from typing import Any
 
-from overlens.files import PathLike
+from overlens.api.origins import open_reviews
+from overlens.errors import OutputError, OverlensError, require_positive
+from overlens.files import PathLike, check_output, publishing
+from overlens.labels.output import VectorOutput
+from overlens.review.report import limits, situation_report
+from overlens.review.sheet import read_sheet, write_sheet
 from overlens.review.store import Reviews
+from overlens.review.totals import estimate_totals
 
 
 def estimate(
@@ -26,4 +33,34 @@ def estimate(
     the classes there are `rejected` and `unclear`), `width` (of the widest interval, as a share; or None),
     `wanted_width`, `more_reviews`, `report`, `sample` and `notes`. With no reviews it works too, and writes nothing.
     """
-    raise NotImplementedError
+    require_positive(count=count)
+    if not 0 < width < 1:
+        raise OverlensError(f"--width is {width}. Give a share between 0 and 1: 0.1 is about 5 points either way.")
+    if count is not None and sample is None:
+        raise OverlensError("--count is for --sample. Give that too, or leave it out.")
+    reviews = open_reviews(result)
+    inputs = [reviews.path, *([] if reviewed is None else [Path(reviewed)])]
+    sheet = None if sample is None else VectorOutput(Path(sample), overwrite=overwrite, inputs=inputs)
+    if report is not None:
+        if Path(report).suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"{report} is not the name of a web page. End it in .html.")
+        check_output(Path(report), overwrite=overwrite)
+
+    if reviewed is not None:
+        read_sheet(reviews, Path(reviewed))
+    summary = estimate_totals(reviews, width)
+    if sheet is not None:
+        write_sheet(reviews, sheet, count or summary["more_reviews"])
+    if report is not None:
+        with publishing(Path(report), overwrite=overwrite) as draft:
+            draft.write_text(situation_report(reviews, summary), encoding="utf-8")
+    notes = limits(summary)
+    if summary["observed"] and summary["width"] is None:
+        notes.append(
+            f"An estimate takes at least {summary['strata']} verdicts on the random sample; others do not count. "
+            "Review it in `overlens view`, or write it with --sample and read it back with --reviewed."
+        )
+    if summary["out_of_turn"]:
+        notes.append(f"{summary['out_of_turn']:,} verdict(s) do not count until item {summary['sampled'] + 1} has one.")
+    files = {name: None if path is None else str(path) for name, path in (("report", report), ("sample", sample))}
+    return summary | files | {"notes": notes}

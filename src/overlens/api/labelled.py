@@ -1,11 +1,13 @@
 """Open labelled data as a task reads it. Each task loads only its own libraries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike
+from overlens.labels.names import REVIEWS_FILE
 from overlens.labels.splits import Purpose
 
 _ONLY_FOR = {"object_size": ("objects",), "classes": ("landcover",), "dsm": ("buildings", "landcover")}
@@ -36,6 +38,14 @@ class Labelled:
                 raise OverlensError(
                     f"--{name.replace('_', '-')} is for {' and '.join(tasks)}, not {task}. Leave it out."
                 )
+        if reviewed := [path for path in self.paths if Path(path, REVIEWS_FILE).is_file()]:
+            from overlens.review.training_data import open_reviewed
+
+            if self.complete or self.aoi is not None:
+                raise OverlensError(f"{reviewed[0]} says itself which ground is known. Leave out --complete and --aoi.")
+            others = [path for path in self.paths if path not in reviewed]
+            datasets = [open_reviewed(Path(path), task, self.dsm) for path in reviewed]
+            return [*datasets, *(replace(self, paths=others).open(task, purpose) if others else ())]
         options: dict[str, Any] = {"bands": self.bands, "gsd": self.gsd, "layer": self.layer, "aoi": self.aoi}
         if task == "buildings":
             from overlens.labels.layouts import open_datasets

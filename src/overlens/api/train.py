@@ -13,7 +13,7 @@ from overlens.api.labelled import Labelled
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike, as_list, publishing, require_model_name
 from overlens.labels.dataset import Data
-from overlens.labels.names import TASKS
+from overlens.labels.names import REVIEWS, TASKS
 from overlens.progress import Progress, silent
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,8 @@ def train(
         datasets = labelled.open(task, "train")
         for dataset in datasets:
             log.info("%s", dataset.describe())
-        trainer = _trainer(task, datasets, parent, hierarchy, presume_empty=aoi is None)
+        bounded = aoi is not None or any(dataset.layout == REVIEWS for dataset in datasets)
+        trainer = _trainer(task, datasets, parent, hierarchy, presume_empty=not bounded)
 
         from overlens.training.run import Run
 

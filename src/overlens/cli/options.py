@@ -23,6 +23,7 @@ SecondLook = Annotated[str | None, Option(metavar="M", help="A classifier that n
 Dsm = Annotated[Path | None, Option(metavar="FILE", help="A raster of the surface's elevation.")]
 Classes = Annotated[Path | None, Option(metavar="FILE", help="A CSV or JSON table that names the masks' values.")]
 Complete = Annotated[bool, Option("--complete", help="Nothing in the imagery is left unlabelled.")]
+Embeddings = Annotated[bool, Option("--embeddings", help="Keep what `refit` needs beside the output.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]
 

@@ -41,6 +41,10 @@ class Picture:
                 if image := reader.read(self._view.window):
                     cv2.copyTo(image.pixels, image.pixels.max(axis=2), self._pixels)
 
+    @property
+    def pixels(self) -> Pixels:
+        return self._pixels
+
     def outline(self, shapes: Shapes, crs: str | None, colour: Colour) -> None:
         rings = shapely.get_rings(shapely.get_parts(self._view.to_pixels(shapes, crs)))
         lines = [((shapely.get_coordinates(ring) - 0.5) * 2**_FRACTION_BITS).astype(np.int32) for ring in rings]

@@ -15,7 +15,7 @@ from overlens.labels.output import Features, VectorOutput
 from overlens.labels.store import ShapeStore
 
 _PREFIX = "input_"
-_RESERVED = ("fid", "geom", "geometry", "wkt")  # by one format or another
+RESERVED = ("fid", "geom", "geometry", "wkt")  # by one format or another
 _POLYGON, _MULTIPOLYGON = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
 
 
@@ -30,10 +30,13 @@ def write_annotated(
     parts: Sequence[Part],
     annotate: Callable[[int, Ids], dict[str, Any]],
     mosaics: Sequence[Mosaic],
+    *,
+    keep_order: bool = False,
 ) -> tuple[int, str | None]:
     """Write the rows in the mosaics' CRS, and return their count and that CRS.
 
     `annotate` gives the new columns for a part's number and some of its rows, as arrays of numbers or of text.
+    Shapes with columns of their own always keep their order; others may be sorted for an index, unless `keep_order`.
     """
     first = mosaics[0]
     crs = common_crs(mosaics, [(part.store.total_bounds, part.store.crs) for part in parts if len(part.rows)])
@@ -44,7 +47,7 @@ def write_annotated(
     types |= {"area_m2": "float64"} if first.measurable else {}
     own = parts[0].columns
     if own is not None:
-        own = own.rename_columns(_free_names(own.column_names, [*types, *_RESERVED]))
+        own = own.rename_columns(free_names(own.column_names, [*types, *RESERVED]))
     schema = types if own is None else {field.name: field.type for field in own.schema} | types
 
     def features() -> Iterator[Features]:
@@ -58,13 +61,13 @@ def write_annotated(
                     columns |= {name: own[name].take(rows).combine_chunks() for name in own.column_names}
                 yield Features(shapes, columns)
 
-    return destination.write(features(), schema, crs, keep_order=own is not None), crs
+    return destination.write(features(), schema, crs, keep_order=keep_order or own is not None), crs
 
 
 def probability_columns(probabilities: Floats, chosen: Ids, classes: Sequence[str]) -> dict[str, Any]:
     """Return `score`, the probability of the chosen class, and a `p_` column for each class."""
     rounded = probabilities.astype(float).round(4)
-    names = _free_names(["p_" + re.sub(r"\W+", "_", name) for name in classes], [], prefix="p")
+    names = free_names(["p_" + re.sub(r"\W+", "_", name) for name in classes], [], prefix="p")
     return {"score": rounded[np.arange(len(chosen)), chosen], **dict(zip(names, rounded.T, strict=True))}
 
 
@@ -75,10 +78,10 @@ def _polygons(store: ShapeStore, rows: Ids) -> Shapes:
     return np.asarray(shapes)
 
 
-def _free_names(names: Sequence[str], taken: Sequence[str], prefix: str = _PREFIX) -> list[str]:
+def free_names(names: Sequence[str], taken: Sequence[str], prefix: str = _PREFIX) -> list[str]:
     """Put a prefix before each name that clashes. Most formats do not tell upper from lower case.
 
-    >>> _free_names(["Score", "input_score", "id"], ["score"])
+    >>> free_names(["Score", "input_score", "id"], ["score"])
     ['input_input_Score', 'input_score', 'id']
     """
     used, given, free = {name.lower() for name in taken}, {name.lower() for name in names}, []

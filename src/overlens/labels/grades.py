@@ -46,7 +46,7 @@ def open_graded(
                 "Name the scenes and the one file of grades, in place of their folder."
             )
         table = read_table(vectors[0], layer)
-        datasets.append(_read_beside(name, _pairings(rasters, bands, gsd), table, column))
+        datasets.append(graded_beside(name, _pairings(rasters, bands, gsd), table, column))
     return datasets
 
 
@@ -90,10 +90,10 @@ def _pairings(rasters: list[Path], bands: Sequence[int] | None, gsd: float | Non
     return pairings
 
 
-def _read_beside(name: Path, pairings: list[Pairing], table: Table, column: str | None) -> ClassedData:
+def graded_beside(name: Path, pairings: list[Pairing], table: Table, column: str | None) -> ClassedData:
     if (values := table.column(column, _USUAL_COLUMNS)) is None:
         raise LabelError(f"{table.path} has no `damage` column. Name the column of grades with --class-column.")
-    known = {value: _grade(value, table.path) for value in dict.fromkeys(values)}
+    known = {value: spelt_grade(value, table.path) for value in dict.fromkeys(values)}
     scenes = []
     for pairing in (pairing for pairing in pairings if pairing.after):
         mosaics = pairing.mosaics
@@ -105,7 +105,7 @@ def _read_beside(name: Path, pairings: list[Pairing], table: Table, column: str 
     return ClassedData(name, "scenes beside graded polygons", scenes, table.notes)
 
 
-def _grade(value: str, path: Path) -> str:
+def spelt_grade(value: str, path: Path) -> str:
     spelling = re.sub(r"[\W_]", "", value.lower())
     if spelling not in _SPELLINGS:
         nearest = get_close_matches(value.lower(), GRADES, n=1)

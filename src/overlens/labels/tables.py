@@ -139,12 +139,13 @@ def read_unchecked(path: Path) -> Table:
             columns, wkb = table.drop_columns(geometry), table[geometry]
         else:
             columns, wkb, crs = _read_ogr(path, only_polygon_layer(path, "a copy that has only one"), False)
+        columns = _writable(columns)
     wkb = _plain(wkb.combine_chunks()).cast("large_binary")
     some = Table(path, ShapeStore(wkb[:: 1 + len(wkb) // _ENOUGH_TO_PLACE], crs), columns, [])
     if len(wkb) and np.isnan(some.store.bounds).all():
         raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
     placed = not len(wkb) or (some._on_map and credible_crs(crs, some.store.total_bounds))
-    return Table(path, ShapeStore(wkb, crs if placed else None), _writable(columns), [])
+    return Table(path, ShapeStore(wkb, crs if placed else None), columns, [])
 
 
 def _table(path: Path, columns: Any, wkb: Any, crs: str | None, *, buildings: bool = False, points: bool) -> Table:

@@ -117,12 +117,29 @@ class Classifier(Runnable[ClassifierCard]):
 
     def __call__(self, cutouts: Iterable[Pixels], output: str = "probabilities") -> Floats:
         """Map (side, side, bands) cut-outs to a row of `probabilities`, or of `embedding`, for each."""
+        return self._run(cutouts, [output])[0]
+
+    def embedded(self, cutouts: Iterable[Pixels], width: int) -> list[Floats]:
+        """Return the probabilities and the embeddings from one pass. `width` is `embedding_width`, or 0 for none."""
+        probabilities, *embeddings = self._run(cutouts, ["probabilities", "embedding"][: 1 + bool(width)])
+        return [probabilities, np.reshape(embeddings, (len(probabilities), width))]
+
+    def embedding_width(self) -> int:
+        if "embedding" not in (output.name for output in self._session.get_outputs()):
+            raise ModelError(
+                f"{self.name} gives no embedding, so it cannot be refitted. Use one from `overlens train`."
+            )
+        side = self.card.framing.side
+        return self([np.zeros((side, side, len(self.card.bands)), dtype=np.uint8)], "embedding").size
+
+    def _run(self, cutouts: Iterable[Pixels], outputs: list[str]) -> list[Floats]:
         card, side, waiting = self.card, self.card.framing.side, iter(cutouts)
         rows = []
         while batch := list(islice(waiting, max(1, _BATCH_PX // side**2))):
             planes = normalise(np.concatenate(batch), card.mean, card.std).reshape(-1, len(batch), side, side)
-            rows.append(self._session.run([output], {"image": np.ascontiguousarray(planes.swapaxes(0, 1))})[0])
-        return np.concatenate(rows) if rows else np.empty((0, len(card.classes)), dtype=np.float32)
+            rows.append(self._session.run(outputs, {"image": np.ascontiguousarray(planes.swapaxes(0, 1))}))
+        nothing = [np.empty((0, len(card.classes)), dtype=np.float32)] * len(outputs)
+        return [np.concatenate(parts) for parts in zip(*rows, strict=True)] or nothing
 
 
 def choose_classes(probabilities: Floats, weights: Sequence[float]) -> Ids:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from overlens.arrays import Ids, Shapes
+from overlens.arrays import Floats, Ids, Shapes
 from overlens.imagery.ground import reproject
+from overlens.labels.store import ShapeStore
 from overlens.review.log import Entry, Subject
 from overlens.review.result import Result
 
@@ -24,11 +25,13 @@ def placed(wkb: bytes | None, crs: str | None, result: Result) -> object:
 
 def find_rows(entries: Sequence[Entry], result: Result) -> dict[Subject, int]:
     """Return the row of each subject that is surely there, by the outline that it had or by one that was drawn."""
+    undone = {entry.undoes for entry in entries}
+    entries = [entry for entry in entries if entry.id not in undone and entry.undoes is None]
     outlines = [(entry.subject, entry.subject.outline, entry.subject.crs) for entry in entries]
     outlines += [(entry.subject, entry.shape, entry.shape_crs) for entry in entries if entry.shape]
     outlines = list(dict.fromkeys(outlines))
     shapes = np.array([placed(wkb, crs, result) for _, wkb, crs in outlines], dtype=object)
-    own, rows, ious = overlaps(shapes, result)
+    own, rows, ious = _overlaps(shapes, result)
 
     found: dict[Subject, int] = {}
     taken: defaultdict[str, set[int]] = defaultdict(set)  # two features of one result stay two
@@ -40,18 +43,18 @@ def find_rows(entries: Sequence[Entry], result: Result) -> dict[Subject, int]:
     return found
 
 
-def rows_near(shapes: Shapes, result: Result) -> tuple[Ids, Ids]:
+def rows_near(shapes: Shapes, store: ShapeStore) -> tuple[Ids, Ids]:
     """Return the pairs of a shape and a row whose bounds meet."""
     tree, pairs = shapely.STRtree(shapes), [np.empty((2, 0), dtype=int)]
-    for batch in result.store.batches():
-        among, own = tree.query(result.store.as_given(batch))
+    for batch in store.batches():
+        among, own = tree.query(store.as_given(batch))
         pairs.append(np.array([own, batch[among]]))
     own, rows = np.hstack(pairs)
     return own, rows
 
 
-def overlaps(shapes: Shapes, result: Result) -> tuple[Ids, Ids, Ids]:
-    own, rows = rows_near(shapes, result)
+def _overlaps(shapes: Shapes, result: Result) -> tuple[Ids, Ids, Floats]:
+    own, rows = rows_near(shapes, result.store)
     first, second = shapely.make_valid(shapes[own]), result.store.repaired(rows)
     shared = shapely.area(shapely.intersection(first, second))
     return own, rows, np.nan_to_num(shared / (shapely.area(first) + shapely.area(second) - shared))

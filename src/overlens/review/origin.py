@@ -32,7 +32,7 @@ class Origin:
         **options: Any,
     ) -> "Origin":
         """Take the arguments as the public functions do."""
-        return cls(as_list(scenes), as_list(pre) if pre else [], os.fspath(model or "starter"), **options)
+        return cls(as_list(scenes), [] if pre is None else as_list(pre), os.fspath(model or "starter"), **options)
 
     def stored_in(self, folder: Path) -> str:
         """Return JSON. Paths under `folder` are relative, so that the folder can be moved with all that is in it."""

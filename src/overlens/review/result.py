@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from overlens.labels.tables import read_unchecked
 
 BUILDING = "building"
 CLASSIFIERS = ("damage", "classify")
+REVIEWED, LABELLED, DRAWN = "reviewed", ("accepted", "corrected", "added"), "drawn"  # a column, and its values
 
 # A column that only one task writes. Supplied shapes keep their own columns in front, so the last of these decides.
 _MARKS = {"damage": "damage", "views": "classify", "length_m": "objects", "length_px": "objects"}
@@ -29,6 +31,10 @@ class Predictions(NamedTuple):
     chosen: Ids  # -1 where not observed
     scores: Floats  # NaN where there is none
     probabilities: Floats | None  # (rows, classes); None for buildings and objects
+
+    @classmethod
+    def of(cls, classes: tuple[str, ...], chosen: Ids, probabilities: Floats) -> "Predictions":
+        return cls(classes, chosen, probabilities[np.arange(len(chosen)), chosen], probabilities)
 
     def labels(self, rows: Any = slice(None)) -> Any:
         """Return the class of a row, of several, or of all."""
@@ -65,7 +71,7 @@ class Result:
         if self.task == "buildings":
             return Predictions((BUILDING,), np.zeros(len(self), dtype=np.int16), self.numbers("score"), None)
         present = sorted(set(labels.unique().to_pylist()) - {"", NOT_OBSERVED})
-        columns = self._probability_columns(GRADES if self.task == "damage" else present)
+        columns = self.columns_for(GRADES if self.task == "damage" else present)
         classes = GRADES if self.task == "damage" else tuple(dict.fromkeys([*columns, *present]))
         chosen = pyarrow.compute.index_in(labels, pyarrow.array(classes, "string")).fill_null(-1)
         whole = classes and set(classes) <= set(columns)
@@ -90,16 +96,27 @@ class Result:
         if "string" in str(column.type):
             numeric = pyarrow.compute.match_substring_regex(column, r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$")
             column = pyarrow.compute.if_else(numeric, column, None)
-        return np.asarray(column.cast("float32", safe=False).to_numpy(zero_copy_only=False))
+        return np.asarray(column.cast("float64", safe=False).to_numpy(zero_copy_only=False))
+
+    @cached_property
+    def own_names(self) -> list[str]:
+        """The columns from `score` on. Those in front of it can have come with the shapes."""
+        names: list[str] = self.columns.column_names
+        return names[names.index("score") :] if "score" in names else []
 
     @cached_property
     def probability_names(self) -> list[str]:
-        """The `p_` columns of the classifier. Any in front of `score` came with the shapes."""
-        names = self.columns.column_names
-        later = names[names.index("score") :] if "score" in names and self.task in CLASSIFIERS else []
-        return [name for name in later if name.startswith("p_")]
+        return [name for name in self.own_names if name.startswith("p_") and self.task in CLASSIFIERS]
 
-    def _probability_columns(self, known: Any) -> dict[str, str]:
+    @cached_property
+    def settled(self) -> Ids:
+        """The rows that have a person's label already, in a result that was written with its corrections."""
+        if REVIEWED not in self.own_names:
+            return np.empty(0, dtype=int)
+        return np.flatnonzero(pyarrow.compute.is_in(self.text(REVIEWED), pyarrow.array(LABELLED)))
+
+    def columns_for(self, known: Sequence[str]) -> dict[str, str]:
+        """Map each class to its `p_` column. One that is not `known` is named after the column."""
         spelt = {"p_" + re.sub(r"\W+", "_", name): name for name in known}
         spelt = {column[:_SHAPEFILE_NAME]: name for column, name in spelt.items()} | spelt
         return {spelt.get(column, column[2:]): column for column in self.probability_names}

@@ -4,9 +4,9 @@ import io
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ class Reviews:
         """Write many edits, each given as the arguments of `record`: all of them, or none."""
         with self._lock:
             self._catch_up()
-            shown = self.predictions()
+            shown = cache(self.predictions)  # most edits name their label, and do without
             return self._write([self._entry(shown, **edit) for edit in edits])
 
     def undo(self, tab: str = "", id: str | None = None) -> Edit | None:
@@ -86,13 +86,21 @@ class Reviews:
             self._catch_up()
             return dict(self._reviews)
 
+    def labels(self) -> dict[int, str | None]:
+        """Return the label that a person gave each row that has one, here or in the result; None if it is rejected."""
+        settled, reviews = self.result.settled, self.current().values()
+        labels = dict(zip(settled.tolist(), self.result.predictions.labels(settled), strict=True))
+        return labels | {r.feature: r.label for r in reviews if r.feature >= 0 and (r.label or r.rejected)}
+
     def predictions(self) -> Predictions:
         """Return what the model says of each row: after the latest refit, or else as in the result."""
         if (stored := self.arrays("refit", self.result.version)) is None:
             return self.result.predictions
-        chosen, probabilities = stored["chosen"], stored["probabilities"].astype(np.float32)
-        scores = probabilities[np.arange(len(chosen)), chosen]
-        return Predictions(tuple(stored["classes"].tolist()), chosen, scores, probabilities)
+        return Predictions.of(tuple(stored["classes"].tolist()), stored["chosen"], stored["probabilities"])
+
+    def keep_predictions(self, refitted: Predictions) -> None:
+        arrays = {name: getattr(refitted, name) for name in ("classes", "chosen", "probabilities")}
+        self.keep_arrays("refit", self.result.version, arrays)
 
     def origin(self) -> Origin | None:
         """Return what was remembered of the run that made this very result."""
@@ -112,7 +120,7 @@ class Reviews:
 
     def _entry(
         self,
-        shown: Predictions,
+        shown: Callable[[], Predictions],
         action: str,
         feature: int | None = None,
         *,
@@ -131,7 +139,7 @@ class Reviews:
             subject, present = Subject(result.layout, f"+{id}", drawn, result.store.crs, self._image(image)), None
         elif feature is not None and (0 <= feature < len(result) or feature in self._subjects):
             subject, present = self._subject(int(feature)), self._reviews.get(feature, Review(feature)).label
-            present = present or (shown.labels(feature) if feature >= 0 else None)
+            present = present or (shown().labels(feature) if feature >= 0 and not label else None)
         else:
             raise LabelError(f"{self.path} has no feature {feature}. Open it again.")
         return self._blank(id, tab, action, subject)._replace(

@@ -35,11 +35,16 @@ def draw_comparison(mosaic: Mosaic, grid: Grid, comparison: Comparison, caption:
 
 
 def page(model: str, lead: str, sections: dict[str, str]) -> str:
+    return titled_page(f"Evaluation of {model}", lead, sections)
+
+
+def titled_page(title: str, lead: str, sections: dict[str, str]) -> str:
     """Return the whole page. `sections` maps headings to markup from the functions below; the rest is plain text."""
-    title = escape(f"Evaluation of {model}")
+    title = escape(title)
     body = "".join(f"<section><h2>{escape(heading)}</h2>{markup}</section>" for heading, markup in sections.items())
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<h1>{title}</h1><p>{escape(lead)}</p>{body}</html>"
     )
 

@@ -1,16 +1,17 @@
 """Cut sites out of scenes, and name them."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Ids, Pixels
+from overlens.arrays import Floats, Ids, Pixels, Shapes
 from overlens.engine.cells import Readers, group_by_cell
 from overlens.engine.workers import map_in_order
 from overlens.imagery.grid import Grid, plan_grid
+from overlens.imagery.ground import reproject
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import limited_cache
 from overlens.labels.store import ShapeStore
@@ -21,6 +22,7 @@ from overlens.tasks.cutouts import MIN_VISIBLE, Cutouts, covering, cut, frame, i
 
 Result = TypeVar("Result")
 
+_STAGE = "Classifying sites"
 _CELL_PX = 1024
 _LEVEL = 4  # a site that is this many times larger than its cut-out is read from a coarser grid
 
@@ -31,6 +33,15 @@ class View(NamedTuple):
     mosaic: Mosaic
     store: ShapeStore
     rows: Ids
+
+
+class Named(NamedTuple):
+    """A row for each site, which is NaN or None if no view shows it."""
+
+    probabilities: Floats
+    embeddings: Floats
+    views: Ids
+    images: Shapes  # the file of the first view
 
 
 class _Job(NamedTuple):
@@ -87,7 +98,28 @@ def classify_sites(
     def run(cutouts: Cutouts) -> Floats:
         return model(cutouts.at(model.card.framing.side), output)
 
-    return cut_sites(views, model.card, run, workers=workers, progress=progress, stage="Classifying sites")
+    return cut_sites(views, model.card, run, workers=workers, progress=progress, stage=_STAGE)
+
+
+def name_sites(views: Sequence[View], model: Classifier, workers: int, progress: Progress, width: int = 0) -> Named:
+    """Average each site over the views, which share one store. `width` is as for `Classifier.embedded`."""
+    store = views[0].store
+    totals = [np.zeros((len(store), size), dtype=np.float32) for size in (len(model.card.classes), width)]
+    seen, images = np.zeros(len(store), dtype=int), np.full(len(store), None)
+
+    def run(cutouts: Cutouts) -> list[Floats]:
+        return model.embedded(cutouts.at(model.card.framing.side), width)
+
+    with closing(cut_sites(views, model.card, run, workers=workers, progress=progress, stage=_STAGE)) as results:
+        for view, rows, outputs in results:
+            first, mosaic = rows[seen[rows] == 0], views[view].mosaic
+            images[first] = mosaic.file_names_at(reproject(store.repaired(first), store.crs, mosaic.crs))
+            seen[rows] += 1
+            for total, output in zip(totals, outputs, strict=True):
+                total[rows] += output
+    for total in totals:
+        total /= np.where(seen, seen, np.nan)[:, None]
+    return Named(totals[0], totals[1], seen, images)
 
 
 def _plan(number: int, view: View, card: ClassifierCard) -> Iterator[_Job]:

@@ -19,7 +19,7 @@ from overlens.tasks.damage.grading import Grades
 from overlens.tasks.damage.results import NAMES
 from overlens.tasks.damage.views import Ground
 
-_COLOURS = (SKY_BLUE, YELLOW, PURPLE, VERMILION, GREY)
+COLOURS = (SKY_BLUE, YELLOW, PURPLE, VERMILION, GREY)  # by grade, with NONE the last
 _PICTURE_PX = 3000
 _MAX_MASK_PX = 8192
 
@@ -35,8 +35,8 @@ def draw_grades(ground: Ground, store: ShapeStore, rows: Ids, grades: Grades, lo
             offsets = np.nan_to_num(grades.offset_m[batch]) / grid.gsd * (abs(grid.transform.a), abs(grid.transform.e))
             shapes = reproject(store.repaired(batch), store.crs, grid.crs)
             points, owners = shapely.get_coordinates(shapes, return_index=True)
-            picture.outline(shapely.set_coordinates(shapes, points + offsets[owners]), grid.crs, _COLOURS[number])
-        legend.append((f"{len(members):,} {NAMES[number]}", _COLOURS[number]))
+            picture.outline(shapely.set_coordinates(shapes, points + offsets[owners]), grid.crs, COLOURS[number])
+        legend.append((f"{len(members):,} {NAMES[number]}", COLOURS[number]))
     return picture.with_legend(legend[1:] + legend[:1])
 
 

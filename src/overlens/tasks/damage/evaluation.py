@@ -39,14 +39,19 @@ class Outcome:
 
 
 def assess(
-    scenes: Sequence[ClassedScene], model: Classifier, survey: Survey, localiser: str | None, tile: int | None
+    scenes: Sequence[ClassedScene],
+    model: Classifier,
+    survey: Survey,
+    localiser: str | None,
+    tile: int | None,
+    width: int = 0,
 ) -> list[Outcome]:
-    """Grade the labelled footprints and, given a `localiser`, also the ones that it finds."""
+    """Grade the labelled footprints and, given a `localiser`, also the ones that it finds. See `grade` for `width`."""
     grounds = [Ground.planned(scene.imagery, model.card.scale) for scene in scenes]
     blocks = [
         block for ground, scene in zip(grounds, scenes, strict=True) for block in plan_blocks(ground, scene.store)
     ]
-    supplied = grade(blocks, [scene.store for scene in scenes], model, survey)
+    supplied = grade(blocks, [scene.store for scene in scenes], model, survey, width)
     outcomes = []
     for scene, ground, grades in zip(scenes, grounds, supplied, strict=True):
         truth = np.array([GRADES.index(label) if label else NONE for label in scene.labels], dtype=int)

@@ -24,6 +24,7 @@ class Grades:
 
     grade: Ids  # NONE if the building was not observed
     probabilities: Floats
+    embeddings: Floats  # with no columns, unless they were asked for
     hidden_by: Shapes
     before: Shapes  # strips
     after: Shapes
@@ -34,10 +35,11 @@ class Grades:
     spurious: Mask  # found in a cloud, or again on a lesser strip
 
     @classmethod
-    def unobserved(cls, count: int, classes: int) -> "Grades":
+    def unobserved(cls, count: int, classes: int, width: int = 0) -> "Grades":
         return cls(
             grade=np.full(count, NONE, dtype=np.int8),
             probabilities=np.full((count, classes), np.nan, dtype=np.float32),
+            embeddings=np.full((count, width), np.nan, dtype=np.float16),
             hidden_by=np.array([NO_IMAGERY], dtype=object).repeat(count),
             **{name: np.full(count, None) for name in ("before", "after", "before_file", "after_file")},
             shift_m=np.full((count, 2), np.nan, dtype=np.float32),
@@ -53,10 +55,12 @@ class Grades:
         self.grade[rows], self.probabilities[rows], self.hidden_by[rows] = NONE, np.nan, cause
 
 
-def grade(blocks: Sequence[Block], stores: Sequence[ShapeStore], model: Classifier, survey: Survey) -> list[Grades]:
-    """Return the grades of each store's rows. Those in no block are not observed."""
-    results = {store: Grades.unobserved(len(store), len(model.card.classes)) for store in stores}
-    with closing(survey.aligned(blocks, lambda seen: (seen.block, _grade(seen, model)), "Grading")) as graded:
+def grade(
+    blocks: Sequence[Block], stores: Sequence[ShapeStore], model: Classifier, survey: Survey, width: int = 0
+) -> list[Grades]:
+    """Return each store's grades, with embeddings if given their `width`. Rows in no block are not observed."""
+    results = {store: Grades.unobserved(len(store), len(model.card.classes), width) for store in stores}
+    with closing(survey.aligned(blocks, lambda seen: (seen.block, _grade(seen, model, width)), "Grading")) as graded:
         for block, grades in graded:
             # A footprint can be in the bounds of two pairings, of which only one shows it.
             news = np.not_equal(grades.hidden_by, NO_IMAGERY) | grades.spurious | bool(block.borrowed)
@@ -64,22 +68,25 @@ def grade(blocks: Sequence[Block], stores: Sequence[ShapeStore], model: Classifi
     return list(results.values())
 
 
-def grade_located(found: Sequence[Located], model: Classifier, survey: Survey) -> list[tuple[Ids, Grades]]:
+def grade_located(
+    found: Sequence[Located], model: Classifier, survey: Survey, width: int = 0
+) -> list[tuple[Ids, Grades]]:
     """Return, for each pairing, the rows of its distinct buildings and the grades of all its rows."""
     blocks = [block for located in found for block in located.blocks()]
-    results = grade(blocks, [located.store for located in found], model, survey)
+    results = grade(blocks, [located.store for located in found], model, survey, width)
     return [(located.distinct(grades.spurious), grades) for located, grades in zip(found, results, strict=True)]
 
 
-def _grade(seen: Observation, model: Classifier) -> Grades:
+def _grade(seen: Observation, model: Classifier, width: int) -> Grades:
     block, card = seen.block, model.card
     grid, strips = block.ground.grid, block.ground.pairing.strips
-    grades = Grades.unobserved(len(block.rows), len(card.classes))
+    grades = Grades.unobserved(len(block.rows), len(card.classes), width)
     grades.spurious = seen.spurious()
     grades.hidden_by[seen.after.clouded] = CLOUD
     members = np.flatnonzero((seen.after.strip != NONE) & ~grades.spurious)
     grades.hidden_by[members] = None
-    grades.probabilities[members] = model(seen.cutouts(members).at(card.framing.side))
+    cutouts = seen.cutouts(members).at(card.framing.side)
+    grades.probabilities[members], grades.embeddings[members] = model.embedded(cutouts, width)
     grades.grade[members] = choose_classes(grades.probabilities[members], card.class_weights)
 
     def in_metres(pixels: Floats | None) -> Floats:
