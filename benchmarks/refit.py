@@ -24,9 +24,9 @@ REVIEWS, AT_A_TIME = 50, 10
 SHARE_DRAWN = 0.8  # the queue has no chance in it, so each repeat is on another part of the disaster
 
 
-def queued(part: Disaster, model: HeadFile) -> np.ndarray:
+def queued(part: Disaster, model: HeadFile, counted: np.ndarray) -> np.ndarray:
     picks, rows = np.empty(0, dtype=int), np.arange(len(part.truth))
-    while len(picks) < REVIEWS:
+    while counted[picks].sum() < REVIEWS:
         known = (np.delete(rows, picks), picks, part.truth[picks])
         picks = np.append(
             picks, most_informative(part.embeddings, model.head, model.card.class_weights, *known, AT_A_TIME)
@@ -34,24 +34,26 @@ def queued(part: Disaster, model: HeadFile) -> np.ndarray:
     return picks
 
 
-def replay(disaster: Disaster, model: HeadFile, repeats: int) -> None:
+def replay(disaster: Disaster, model: HeadFile, repeats: int, only_corrections: bool) -> None:
     rng, count, outcomes = np.random.default_rng(0), len(disaster.truth), {}
     for _ in range(repeats):
         drawn = rng.choice(count, int(SHARE_DRAWN * count), replace=False)
         part, rows = Disaster(*(values[drawn] for values in disaster)), np.arange(len(drawn))
         ways, wrong = directions(part.embeddings, rows, model.head), part.chosen != part.truth
-        for name, picks in {
-            "the queue": queued(part, model),
-            "at random": rng.choice(rows, REVIEWS, replace=False),
-            "lowest scores": np.argsort(part.probabilities[rows, part.chosen])[:REVIEWS],
+        counted = wrong | (not only_corrections)
+        for name, order in {
+            "the queue": queued(part, model, counted),
+            "at random": rng.permutation(rows),
+            "lowest scores": np.argsort(part.probabilities[rows, part.chosen]),
         }.items():
+            picks = order[: np.searchsorted(counted[order].cumsum(), REVIEWS) + 1]
             head = fit_head(model.head, ways, part.embeddings[picks], part.truth[picks])
             still = choose_classes(probabilities_of(part.embeddings, head), model.card.class_weights) != part.truth
             fewer = 1 - np.delete(still, picks).sum() / np.delete(wrong, picks).sum()
-            outcomes.setdefault(name, []).append((fewer, wrong[picks].sum()))
+            outcomes.setdefault(name, []).append((fewer, wrong[picks].sum(), len(picks)))
     for name, values in outcomes.items():
-        (fewer, corrections), error = np.mean(values, axis=0), np.std(values, axis=0)[0] / repeats**0.5
-        print(f"  {name}: {fewer:.1%} ± {error:.1%} fewer errors on the others; {corrections:.0f} were corrections")
+        (fewer, corrections, reviews), error = np.mean(values, axis=0), np.std(values, axis=0)[0] / repeats**0.5
+        print(f"  {name}: {fewer:.1%} ± {error:.1%} fewer other errors; {corrections:.0f} of {reviews:.0f} corrected")
 
 
 def speed(disaster: Disaster, model: Path, count: int) -> None:
@@ -86,14 +88,15 @@ def speed(disaster: Disaster, model: Path, count: int) -> None:
 
 def main() -> None:
     parser = replay_arguments(__doc__)
-    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--repeats", type=int, default=20)
     parser.add_argument("--buildings", type=int, default=100_000, help="for the timings")
+    parser.add_argument("--corrections", action="store_true", help="go on until 50 reviews have changed a grade")
     options = parser.parse_args()
     graded, model = disasters(options), left_out_model(options)
     for name, disaster in graded.items() if options.repeats else ():
         wrong = (disaster.chosen != disaster.truth).mean()
         print(f"{name}{' (tuned on)' * (name in TUNED_ON)}: {len(disaster.truth):,} buildings, {wrong:.1%} wrong")
-        replay(disaster, HeadFile(model), options.repeats)
+        replay(disaster, HeadFile(model), options.repeats, options.corrections)
     speed(next(iter(graded.values())), model, options.buildings)
 
 

@@ -44,7 +44,8 @@ def corrected(reviews: Reviews) -> Corrected:
         if label:
             labels[position.get(feature, feature)], by_person[position.get(feature, feature)] = label, True
 
-    sources, shapes = np.arange(count), []
+    sources = np.arange(count)
+    shapes: list[Any] = []
     for feature, review in current.items():
         rejected[row := position.get(feature, feature)] = review.rejected
         if review.shape is not None:
@@ -94,7 +95,11 @@ def _columns(reviews: Reviews, layer: Corrected) -> Any:
         new["area_m2"][layer.drawn] = _areas(layer.store.repaired(np.flatnonzero(layer.drawn)), result).round(2)
     if "views" in new:
         new["views"] = np.nan_to_num(new["views"]).astype(int)
-    new |= {name: np.where(changed, None, text(name)) for name in ("hidden_by", "family") if name in result.own_names}  # type: ignore[call-overload]
+    new |= {
+        name: np.where(changed, np.array(None), text(name))
+        for name in ("hidden_by", "family")
+        if name in result.own_names
+    }
     new |= {"class": np.full(count, "building", dtype=object)} if result.task == "damage" and result.own_names else {}
     new |= {result.label_column: layer.labels, "image": np.where(added, layer.images, text("image"))}
     new[REVIEWED] = _states(

@@ -83,7 +83,7 @@ def checked_label(result: Result, action: str, label: str | None, shown: str | N
 
 def checked_shape(result: Result, shape: Any) -> Any:
     """Return a drawn shape as a valid polygon."""
-    usable = repair(np.array([shape], dtype=object))[0] if isinstance(shape, shapely.Geometry) else ()
+    usable = repair(np.array([shape if isinstance(shape, shapely.Geometry) else None], dtype=object))[0]
     if not len(usable) or (result.store.crs and not credible_crs(result.store.crs, usable[0].bounds)):
         raise LabelError(f"The shape for {result.path} has no area, or no place on its map. Draw it again.")
     return usable[0]

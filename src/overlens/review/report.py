@@ -107,7 +107,7 @@ def _method(reviews: Reviews, summary: dict[str, Any], noun: str) -> str:
         scenes = [Path(name).name for name in (*origin.pre, *origin.scenes)]
         listed = ", ".join(scenes[:4]) + (f" and {len(scenes) - 4} more" if len(scenes) > 4 else "")
         source += f", made from {listed} with the model {Path(origin.model).name}"
-    more = "About {more_reviews:,} more reviews would bring every interval within {wanted_width:.0%} of the observed."
+    more = "About {more_reviews:,} more reviews would narrow every interval to {wanted_width:.0%} of the observed."
     return _paragraphs(
         f"{source}. This report was written by overlens on {datetime.now(UTC):%Y-%m-%d at %H:%M} UTC.",
         f"The observed {noun}s were divided into {summary['strata']} strata by the model's class and score, and "

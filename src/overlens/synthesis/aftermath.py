@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Pixels
+from overlens.arrays import Floats, Pixels, Shapes
 
 _FRACTION_BITS = 4
 
@@ -23,7 +23,7 @@ class Canvas:
         coarse = self.rng.standard_normal((int(side / self.zoom / metres) + 2,) * 2, dtype=np.float32)
         return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
 
-    def cover(self, shapes: Sequence[Any], blur_m: float = 0.2) -> Floats:
+    def cover(self, shapes: Sequence[Any] | Shapes, blur_m: float = 0.2) -> Floats:
         """Return how much of each pixel the shapes cover, from 0 to 1."""
         mask = np.zeros(self.pixels.shape[:2], dtype=np.uint8)
         for part in shapely.get_parts(np.array(shapes, dtype=object)):
