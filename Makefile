@@ -1,25 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+MAPLIBRE := src/overlens/app/static/vendor/maplibre-gl.mjs
 
-.PHONY: demo test
+.PHONY: demo test browser
 
 demo: .venv/core.installed
 	$(BIN)/overlens demo $(if $(SCENE),"$(SCENE)") --overwrite
+	@echo "From this folder, \`overlens\` is $(BIN)/overlens. To open the web map now: $(BIN)/overlens view"
 
-test: .venv/dev.installed
+test: .venv/dev.installed browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
+# The tests take a Chromium on the PATH, or else Playwright's own.
+browser: .venv/dev.installed
+	@if command -v chromium || command -v google-chrome; then :; \
+	elif [ "$$(id -u)" = 0 ] && [ "$$(. /etc/os-release && echo $$ID)" = debian ]; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium; \
+	else $(BIN)/playwright install chromium; fi
+
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/core.installed: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet -e .
+# Installing fetches it. While it is missing, as it is without Node.js, each `make` tries again.
+$(MAPLIBRE):
+
+.venv/core.installed: pyproject.toml package-lock.json $(MAPLIBRE) | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet -e ".[app]"
 	touch $@
 
-.venv/dev.installed: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 -e ".[train,dev]"
+.venv/dev.installed: pyproject.toml package-lock.json $(MAPLIBRE) | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 -e ".[app,train,dev]"
 	touch $@ .venv/core.installed

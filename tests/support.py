@@ -162,7 +162,10 @@ def write_magenta_model(path, **changes):
         ],
         "magenta",
         [helper.make_tensor_value_info("image", onnx.TensorProto.FLOAT, ["batch", 7, 64, 64])],
-        [helper.make_tensor_value_info("probabilities", onnx.TensorProto.FLOAT, ["batch", 4])],
+        [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", width])
+            for name, width in (("probabilities", 4), ("embedding", 1))
+        ],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     return _save_model(graph, DAMAGE_CARD | changes, path)

@@ -109,9 +109,10 @@ class Cover:
     def _reduced(self, source: Source, part: Window) -> Ids:
         """Read no more than a tile's worth, from the file's overviews."""
         step = max(1, max(part.shape) // TILE_PX)
+        shape = tuple(max(1, side // step) for side in part.shape)
         stored = rasterio.windows.Window(part.left, part.top, *part.shape[::-1])
         with self._handles.borrow(source) as dataset:
-            return np.asarray(dataset.read(1, window=stored, out_shape=[max(1, side // step) for side in part.shape]))
+            return np.asarray(dataset.read(1, window=stored, out_shape=shape))
 
     def _histogram(self, source: Source, block: Window, inside: Any = None) -> Floats:
         with self._handles.borrow(source) as dataset:

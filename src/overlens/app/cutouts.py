@@ -18,7 +18,7 @@ from overlens.review.edits import Review
 from overlens.tasks.cutouts import rings_of
 
 _SIDE_PX = 200  # at least, and at most twice that
-_LEAST_OWN_PX = 56  # of the imagery's, for a small feature
+_LEAST_OWN_PX = 40  # of the imagery's, for a small feature
 
 
 class CloseUp:
@@ -61,7 +61,7 @@ class CloseUp:
     def _square(self, side: str) -> tuple[int, Window]:
         west, south, east, north = self._as_seen(side).bounds
         sharpest = max(imagery.zoom for imagery in self._place.imagery.values())
-        width = max(1.9 * max(east - west, north - south), _LEAST_OWN_PX * pixel_size(sharpest - 1))
+        width = max(1.8 * max(east - west, north - south), _LEAST_OWN_PX * pixel_size(sharpest - 1))
         zoom = min(zoom_for(width / _SIDE_PX), sharpest + 2, MAX_ZOOM)
         centre = window_over([(west + east) / 2, (south + north) / 2] * 2, zoom)
         return zoom, Window(*centre[:2], *centre[:2]).grown(round(width / pixel_size(zoom) / 2))

@@ -29,10 +29,11 @@ def cover_colours(wanted: Sequence[Colour]) -> list[Colour]:
     """Give each class, the commonest first, the free colour nearest its own. The rare ones are grey.
 
     >>> cover_colours([(0, 102, 0), (0, 110, 0)])
-    [(17, 119, 51), (153, 153, 51)]
+    [(17, 119, 51), (68, 170, 153)]
     """
     free = list(_MUTED)
-    return [free.pop(int(np.square(np.subtract(free, own)).sum(axis=1).argmin())) if free else GREY for own in wanted]
+    # The differences' variance leaves out brightness, which says less of a class than its hue.
+    return [free.pop(int(np.subtract(free, own).var(axis=1).argmin())) if free else GREY for own in wanted]
 
 
 def css(colour: Colour) -> str:

@@ -36,7 +36,7 @@ class Place:
     def __init__(self, entry: Entry, options: Options, scratch: Path) -> None:
         self.entry, self.options, self.scratch = entry, options._replace(gsd=options.gsd or entry.gsd), scratch
         slug = re.sub(r"\W+", "-", entry.name.lower())[:60]
-        self.folder = options.output.absolute() / f"{slug}-{entry.id}"
+        self.folder = options.output.absolute() / (slug if entry.rendered else f"{slug}-{entry.id}")
         self.notes: list[str] = []
         self._lock = threading.Lock()
         self._layers: dict[str, Layer] = {}

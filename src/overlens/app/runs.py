@@ -48,6 +48,7 @@ def plan_run(
     gsd, bands = place.options.gsd, place.options.bands
     options: dict[str, Any] = {"model": model, "gsd": gsd, "bands": bands, "workers": place.options.workers}
     options |= {"damage": {"pre": pre or None, "footprints": shapes}, "classify": {"sites": shapes}}.get(task, {})
+    options |= {"embeddings": True} if task in CLASSIFIERS else {}
     cells = [] if area is None else place.frame.cells_under(area)
     notes = ["The area reaches several images, so each of them was run whole."] if len(cells) > 1 else []
     if len(cells) == 1:
@@ -56,8 +57,8 @@ def plan_run(
     def work(progress: Progress) -> dict[str, Any]:
         output = place.new_name(task, "" if task == "landcover" and not polygons else ".gpkg")
         summary = getattr(overlens, task)(inputs, output, progress=progress, **options)
-        if task in CLASSIFIERS:
-            Reviews(output).remember(Origin.of(inputs, pre, model, gsd=gsd, bands=bands))
+        if task not in CLASSIFIERS and output.suffix:  # a classifier's embeddings come with this
+            Reviews(output).remember(Origin.of(inputs, None, model, gsd=gsd, bands=bands))
         kept = {name: summary.get(name) for name in ("output", "seconds", "licence")}
         return kept | {"result": id_of(output), "notes": notes + summary["notes"]}
 

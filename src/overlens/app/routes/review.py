@@ -18,6 +18,8 @@ from overlens.review.sample import next_in_sample
 
 router = APIRouter(prefix="/places/{place}/layers/{layer}")
 
+_QUEUED_AT_ONCE = 10  # their labels then inform the next choice
+
 Width = Annotated[float, Query(gt=0, le=1)]
 
 
@@ -62,7 +64,7 @@ def edit(layer: Reviewable, change: Change) -> dict[str, Any]:
 
 @router.post("/queue")
 def queue(layer: Reviewable, skipped: Annotated[list[int], Body(embed=True)]) -> list[int]:
-    return next_to_review(layer.reviews, skipped=[*skipped, *layer.shown().unplaced.tolist()])
+    return next_to_review(layer.reviews, _QUEUED_AT_ONCE, [*skipped, *layer.shown().unplaced.tolist()])
 
 
 @router.post("/sample")
@@ -82,7 +84,8 @@ def refit(
     origin = imagery_of(place, layer)
     if origin:
         chosen = one_of(workspace.models(), model or layer.reviews.result.task, "model")
-        origin |= {"model": chosen.source, "gsd": place.options.gsd, "bands": place.options.bands}
+        # Unless it is named, the starter is refused for a result that it did not make.
+        origin["model"] = None if chosen.source == chosen.task else chosen.source
 
     def work(progress: Progress) -> dict[str, Any]:
         output = place.new_name("refit", ".onnx")
@@ -105,9 +108,10 @@ def imagery_of(place: Place, layer: Layer) -> dict[str, Any]:
     if not place.sides:
         raise OverlensError(f"This needs the imagery of {layer.path.name}. Give it to `overlens view` too.")
     before, after = (files_of([strip.mosaic for strip in place.sides.get(side, ())]) for side in ("before", "after"))
+    reading = {"gsd": place.options.gsd, "bands": place.options.bands}
     if layer.reviews.result.task == "damage":
         used_before = any(layer.reviews.result.text("pre_image").unique().to_pylist())
-        return {"scenes": after or before, "pre": before if after and used_before else None}
+        return reading | {"scenes": after or before, "pre": before if after and used_before else None}
     used = set(layer.reviews.result.text("image").unique().to_pylist())
     own = [mosaic for mosaic in place.mosaics if any(source.name in used for source in mosaic.sources)]
-    return {"scenes": files_of(own or place.mosaics)}
+    return reading | {"scenes": files_of(own or place.mosaics)}

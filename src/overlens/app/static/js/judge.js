@@ -87,13 +87,16 @@ export function createJudge({ isActive, upNext, skip, ending, sample = false }) 
     const { info, selected, blind } = state;
     const tools = [
       !sample && selected && { key: "E", text: "Reshape", run: redraw },
-      !sample && { key: "D", text: "Draw a missed one", run: add },
+      !sample && { key: "D", text: "Draw", title: "Draw one that was missed", run: add },
       skip && selected && { key: "S", text: "Skip", run: () => next(skip(selected.feature)) },
       { key: "Z", text: "Undo", run: undo },
     ].filter(Boolean);
     if (!selected) return { grades: [], verdicts: [], tools };
     const classes = info.classes.filter(({ own }) => own);
-    const grade = ({ name, colour }, i) => ({ key: `${i + 1}`, text: className(name), name, colour, run: verdict("regrade", name) });
+    const grade = ({ name, colour }, i) => {
+      const text = className(name).replace(/^(Minor|Major) damage$/, "$1");
+      return { key: `${i + 1}`, text, title: className(name), name, colour, run: verdict("regrade", name) };
+    };
     const acceptable = !blind && !["rejected", "ungraded"].includes(selected.label);
     const grades = classes.length > 1 || !acceptable ? classes.map(grade) : [];
     const verdicts = [
@@ -104,10 +107,10 @@ export function createJudge({ isActive, upNext, skip, ending, sample = false }) 
     return { grades, verdicts, tools };
   }
 
-  function button({ key, text, name, colour, kind = "", run }) {
+  function button({ key, text, title = text, name, colour, kind = "", run }) {
     const chance = !state.blind && state.selected?.probabilities.find(([own]) => own === name);
     const chosen = !state.blind && name && name === state.selected.label ? ".chosen" : "";
-    const attributes = { name: `key ${key}`, title: text, "aria-keyshortcuts": key, onclick: () => exclusively(run) };
+    const attributes = { name: `key ${key}`, title, "aria-keyshortcuts": key, onclick: () => exclusively(run) };
     const parts = [colour && swatch(colour), h("span.cut", text), chance && h("span.number", percent(chance[1]))];
     return h(`button${kind}${chosen}`, attributes, h("kbd", { "aria-hidden": "true" }, key), parts);
   }
@@ -121,8 +124,10 @@ export function createJudge({ isActive, upNext, skip, ending, sample = false }) 
     return h(
       "section.judge",
       selected ? [!blind && heading(selected), cutouts(selected)] : finished && ending(),
-      grades.length > 0 && h("div.keys.grades", grades.slice(0, 9).map(button), grades.length > 9 && select("Class", others, "", pick)),
-      h("div.keys", [...verdicts, ...tools].map(button)),
+      grades.length > 0 && h("div.keys.grades", grades.slice(0, 9).map(button)),
+      grades.length > 9 && select("Class", others, "", pick),
+      verdicts.length > 0 && h("div.keys", verdicts.map(button)),
+      h("div.tools", tools.map(button)),
     );
   }
 

@@ -9,6 +9,7 @@ const page = document.getElementById("page");
 
 addEventListener("hashchange", () => location.reload());
 addEventListener("unhandledrejection", (event) => {
+  if (event.reason.constructor === Error) event.preventDefault(); // one of ours, and no fault of the page
   if (event.reason.name !== "AbortError") toast(event.reason.message, true);
 });
 

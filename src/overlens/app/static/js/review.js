@@ -1,6 +1,6 @@
 // The Review tab: the queue, the refit, and training data.
 
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { field, h, select } from "./dom.js";
 import { createJudge } from "./judge.js";
 import { layerUrl, live, state, watch } from "./state.js";
@@ -10,11 +10,21 @@ import { counted, noun } from "./words.js";
 const isActive = () => state.tab === "review" && Boolean(state.info?.path);
 
 export function reviewPanel() {
-  let skipped = [];
-  watch(["layer"], () => (skipped = []));
+  let queue, skipped;
+  watch(["layer"], () => ([queue, skipped] = [[], []]));
+  watch(["jobs"], () => (queue = [])); // a refit changes what is worth asking
+  async function upNext() {
+    // Another tab, or a click on the map, may have got to one first.
+    while (queue.length) {
+      const feature = queue.shift();
+      if (!(await get(`${layerUrl()}/features/${feature}`)).judged) return feature;
+    }
+    queue = await post(`${layerUrl()}/queue`, { skipped });
+    return queue.shift();
+  }
   const judge = createJudge({
     isActive,
-    upNext: async () => (await post(`${layerUrl()}/queue`, { skipped }))[0],
+    upNext,
     skip: (feature) => skipped.push(feature),
     ending: () => h("p.note.good", `Nothing is left in the queue. Click any ${noun(state.info)} to look at it again.`),
   });

@@ -6,7 +6,7 @@ import { action, areaButton, jobStatus, lastJob, notes, startJob } from "./widge
 import { capital, duration, number } from "./words.js";
 
 const TASKS = {
-  damage: ["Grade damage", "From no damage to destroyed, for each building"],
+  damage: ["Grade damage", "One of four grades for each building"],
   buildings: ["Find buildings", "An outline for each roof"],
   objects: ["Find objects", "The starter finds wind turbines"],
   landcover: ["Map land cover", "The starter is for low drone imagery"],
@@ -20,7 +20,8 @@ export function runPanel() {
   const { sides, folder } = state.place;
   if (!Object.keys(sides).length) return empty("map", "No imagery", "To run a model, give `overlens view` a scene too.");
   chooseTask(sides.before && sides.after ? "damage" : "buildings");
-  const settings = live(["models", "layers", "area"], () => [tasks(settings), options(settings)]);
+  const redraw = () => settings.redraw();
+  const settings = live(["models", "layers", "area"], () => [tasks(redraw), options(redraw)]);
   const status = () => {
     const job = lastJob("run");
     return [job?.state !== "running" && action("button.primary", start, "Run"), jobStatus(job, outcome)];
@@ -48,12 +49,12 @@ function start() {
   return startJob(`${placeUrl}/runs`, { model, scenes: [...scenes], area: state.area, shapes, polygons });
 }
 
-function tasks(settings) {
+function tasks(redraw) {
   const choice = ([task, [title, text]]) => {
     const onchange = () => {
       chooseTask(task);
-      settings.redraw();
-      settings.querySelector(":checked").focus();
+      redraw();
+      document.querySelector(".tasks :checked").focus();
     };
     const input = h("input", { type: "radio", name: "task", checked: task === form.task, onchange });
     return h("label", input, h("span", h("b", title), h("span.faint", text)));
@@ -62,7 +63,7 @@ function tasks(settings) {
   return h("section", h("div.tasks", { role: "radiogroup", "aria-label": "Task" }, possible.map(choice)));
 }
 
-function options(settings) {
+function options(redraw) {
   const choose = (label, key, all) => field(label, select(label, all, form[key], (value) => (form[key] = value)));
   const named = ({ id, name }) => [id, name];
   const layers = state.layers.map(named);
@@ -75,16 +76,16 @@ function options(settings) {
     form.task === "classify" && choose("Sites", "shapes", [["", "Choose a layer"], ...layers]),
     form.task === "landcover" && field("Result", select("As", output, form.polygons ? "polygons" : "", asPolygons)),
     field("Area", h("div.row", state.area ? "The drawn area" : "Everything", areaButton())),
-    Object.keys(state.place.sides).map((side) => scenePicker(side, settings)),
+    Object.keys(state.place.sides).map((side) => scenePicker(side, redraw)),
   );
 }
 
-function scenePicker(side, settings) {
+function scenePicker(side, redraw) {
   const scenes = scenesOf(side);
   const tick = (some, text, title) => {
     const onchange = ({ target }) => {
       for (const { id } of some) form.scenes[target.checked ? "add" : "delete"](id);
-      if (some.length > 1) settings.redraw();
+      if (some.length > 1) redraw();
     };
     const checked = some.every(({ id }) => form.scenes.has(id));
     return h("label.row.start", { title }, h("input", { type: "checkbox", checked, onchange }), h("span.cut", text));
