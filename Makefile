@@ -6,7 +6,7 @@ MAPLIBRE := src/overlens/app/static/vendor/maplibre-gl.mjs
 
 demo: .venv/core.installed
 	$(BIN)/overlens demo $(if $(SCENE),"$(SCENE)") --overwrite
-	@echo "From this folder, \`overlens\` is $(BIN)/overlens. To open the web map now: $(BIN)/overlens view"
+	@echo "Here the command is $(BIN)/overlens. For rendered fire, flood and wind disasters: $(BIN)/overlens view"
 
 test: .venv/dev.installed browser
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@ import json
 import shutil
 import threading
 import zipfile
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -199,6 +200,18 @@ def test_results_are_kept_downloaded_and_found_again(tmp_path, bright):
         assert "has 0.5 m pixels" in site.run("landcover")["error"]
 
 
+def test_sites_and_objects_run_too(tmp_path, disaster):
+    model = Path(__file__).with_name("stored") / "format-1-classify.onnx"
+    with serving([disaster.post, disaster.footprints, model], tmp_path / "out") as site:
+        sites = id_of(disaster.footprints)
+        assert site.run(id_of(model), shapes=sites).get("error") is None
+        url, info = site.layer()
+        assert (info["task"], info["refittable"], info["model_known"]) == ("classify", True, True)
+        assert sum(counts(site, url).values()) == len(disaster.shapes)
+        assert site.run("objects").get("error") is None
+        assert site.layer()[1]["task"] == "objects"
+
+
 def test_a_cancelled_run_leaves_nothing(tmp_path, bright, monkeypatch):
     cancelled, real = threading.Event(), overlens.buildings
 
@@ -241,6 +254,18 @@ def test_land_cover_is_drawn_and_added_up(tmp_path, town_scene):
         colour, _ = colour_at(site, f"{url}/tiles", point, WGS84, 22)
         assert "#" + bytes(colour.tolist()).hex() == next(c["colour"] for c in cover["classes"] if c["name"] == name)
         assert "cover.tif" in zipfile.ZipFile(io.BytesIO(site.get(f"{url}/download").content)).namelist()
+
+
+def test_an_empty_result_can_be_drawn_on(tmp_path, bright):
+    scene = painted([]).save(tmp_path / "scene.tif")
+    overlens.buildings(scene, tmp_path / "none.gpkg", model=bright, workers=1)
+    with serving([scene, tmp_path / "none.gpkg"], tmp_path / "out") as site:
+        (url, info), roof = site.layer(), apply_affine(ROOFS[0], HALF_METRE)
+        tile = f"{url}/tiles/{pixel_of(roof.centroid, UTM, 17)[0]}"
+        assert (counts(site, url), site.get(tile).content, site.ask(f"{url}/queue", {"skipped": []})) == ({}, b"", [])
+        site.ask(f"{url}/edits", {"action": "add", "corners": corners(roof, UTM), "tab": "", "layout": info["layout"]})
+        assert counts(site, url) == {"building": 1}
+        assert decoded(site.get(tile).content, tmp_path, "outlines")[1]["mvt_id"].tolist() == [2**32 - 1]
 
 
 def test_reshaping_keeps_a_courtyard_and_the_result_itself(tmp_path):

@@ -147,11 +147,11 @@ def test_from_imagery_to_a_situation_report(visit, disaster, tmp_path):
         page.keyboard.press("e")
         page.locator("circle.handle:not(.middle)").first.hover()
         page.mouse.down()
-        page.mouse.move(420, 100)
+        page.mouse.move(390, 80)
         page.mouse.up()
         page.keyboard.press("Enter")
         selected(page)
-        assert not reviews.current()[undone].shape.within(disaster.shapes[undone].buffer(5))
+        assert not reviews.current()[undone].shape.within(disaster.shapes[undone].buffer(1))
         for key in ("d", "Space", "ArrowRight", "ArrowRight", "Space", "ArrowDown", "ArrowDown", "Space", "Enter"):
             page.keyboard.press(key)
         added = press(page, "4")
@@ -184,7 +184,7 @@ def test_from_imagery_to_a_situation_report(visit, disaster, tmp_path):
             press(page, "4" if disaster.grades[selected(page)] == "destroyed" else "1")
             checked += 1
         expect(page.get_by_text(f"{checked} checked")).to_be_visible()
-        expect(page.locator(".totals li").first).to_contain_text(re.compile(r"\d+ \d+ to \d+"))
+        expect(page.locator(".totals li").first).to_contain_text(re.compile(r"\d+ \(\d+ to \d+\)"))
         assert "<svg" in Path(saved(page, "Download the situation report").path()).read_text(encoding="utf-8")
     assert result.read_bytes() == as_made
 

@@ -28,8 +28,8 @@ def view(
     require_positive(gsd=gsd, workers=workers)
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise OverlensError('The web map needs FastAPI and uvicorn. In the clone, run: pip install ".[app]"')
-    from overlens.app.serving import serve
     from overlens.app.catalogue import Options
+    from overlens.app.serving import serve
 
     options = Options(Path(output), gsd, bands, workers)
     serve([] if paths is None else as_list(paths), options, host=host, port=port, browser=browser)

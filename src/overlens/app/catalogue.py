@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from overlens.app.frames import fits_the_map
 from overlens.errors import LabelError, OverlensError
 from overlens.files import files_under
 from overlens.imagery.ground import WGS84, reproject_extent
@@ -127,7 +128,9 @@ class Catalogue:
             places[0].results.append(result)
             return
         extent, crs, stems = _whereabouts(result)
-        lying_on = [place for place in places if _lies_on(place, extent, crs, stems)]
+        if extent is None and len(places) != 1:
+            raise LabelError(f"{result} has no features. To draw some, give it with its own scene alone.")
+        lying_on = [place for place in places if extent is None or _lies_on(place, extent, crs, stems)]
         if not lying_on and crs is None and len(places) == 1 and places[0].extent is None:
             lying_on = places
         if len(lying_on) == 1:
@@ -147,24 +150,30 @@ def _disasters_of(root: Path) -> list[Entry]:
 
 def _places_of(sources: list[Source]) -> list[Entry]:
     """Georeferenced files make a place where they touch. The others make one for each folder."""
-    folders = defaultdict(list)
-    for source in (source for source in sources if not source.placed_by):
-        folders[_home(source.path)].append(source.path)
+    folders, kinds = defaultdict(list), defaultdict(list)
+    for source in sources:
+        if source.placed_by:  # what is off the map, such as a picture of the whole world, keeps to its own CRS
+            kinds[fits_the_map(source.outline.bounds, source.crs) or source.crs].append(source)
+        else:
+            folders[_home(source.path)].append(source.path)
     places = [_entry(files) for files in folders.values()]
-    for kind in ([s for s in sources if s.crs], [s for s in sources if s.placed_by and not s.crs]):
-        for pairing in pair_strips([], [Strip(mosaic) for mosaic in join_sources(kind, None)]) if kind else ():
+    for kind in kinds.values():
+        for pairing in pair_strips([], [Strip(mosaic) for mosaic in join_sources(kind, None)]):
             own = {source.path for mosaic in pairing.mosaics for source in mosaic.sources}
             crs = pairing.mosaics[0].crs
             boxes = [reproject_extent(shapely.box(*mosaic.bounds), mosaic.crs, crs) for mosaic in pairing.mosaics]
             extent = shapely.box(*shapely.total_bounds(boxes))
             places.append(_entry([source.path for source in kind if source.path in own], extent=extent, crs=crs))
+    names = Counter(place.name for place in places)
+    for place in (place for place in places if names[place.name] > 1):
+        place.name = f"{_home(place.scenes[0]).name}: {Path(place.scenes[0]).stem}"
     return sorted(places, key=lambda place: place.name.casefold())
 
 
 def _entry(files: list[str], **where: Any) -> Entry:
     latest = min(files, key=lambda file: (phase_of(Path(file).stem) == "before", file))
     stems = [without_phase(Path(file).stem) if phase_of(Path(file).stem) else Path(file).stem for file in files]
-    shared = os.path.commonprefix(stems).strip(" _-.") if len(files) < 5 else ""  # noqa: RUF071, not of paths
+    shared = os.path.commonprefix(stems).strip(" _-.") if len(files) < 5 else ""  # noqa: RUF071
     return Entry(shared if len(shared) > 2 else _home(latest).name or "Imagery", id_of(latest), files, **where)
 
 
@@ -174,21 +183,22 @@ def _home(file: str) -> Path:
 
 
 def _whereabouts(result: Path) -> tuple[Any, str | None, set[str]]:
-    """Return roughly where a result lies, its CRS, and the images that it could be in the pixels of."""
+    """Return a result's rough extent (None if it is empty), its CRS, and the images whose pixels it could be in."""
     if is_cover(result):
         source = open_source(str(result))
         return source.outline, source.crs, {result.stem}
     table = read_unchecked(result)
     some = table.store.taken(np.arange(0, len(table.store), 1 + len(table.store) // _ENOUGH_SHAPES))
     names = table.columns["image"].unique().to_pylist() if "image" in table.columns.column_names else ()
-    if not len(some):
-        raise LabelError(f"{result} has no features, so there is nothing to show. Leave it out.")
-    return shapely.box(*some.total_bounds), some.crs, {Path(str(name)).stem for name in names} or {result.stem}
+    extent = shapely.box(*some.total_bounds) if len(some) else None
+    return extent, some.crs, {Path(str(name)).stem for name in names} or {result.stem}
 
 
 def _lies_on(place: Entry, extent: Any, crs: str | None, stems: set[str]) -> bool:
     if place.extent is None:
         return (crs is None or place.xbd is not None) and any(Path(file).stem in stems for file in place.scenes)
+    if place.crs != crs and place.crs and not fits_the_map(place.extent.bounds, place.crs):
+        return False
     if crs is None or place.crs is None:
         return crs is None and bool(place.extent.intersects(extent))
     return bool(reproject_extent(place.extent, place.crs, WGS84).intersects(reproject_extent(extent, crs, WGS84)))

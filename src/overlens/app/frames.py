@@ -12,6 +12,7 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Ids, Shapes
+from overlens.errors import ImageryError
 from overlens.imagery.ground import apply_affine, parse_crs, reproject, reproject_extent, reproject_points
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import without_phase
@@ -39,7 +40,7 @@ class Frame:
 
     @property
     def on_earth(self) -> bool:
-        return self.cells[0].is_identity
+        return self.crs == WEB_MERCATOR and self.cells[0].is_identity
 
     @classmethod
     def around(cls, mosaics: Sequence[Mosaic], *, one_pair: bool = False) -> "Frame":
@@ -48,6 +49,10 @@ class Frame:
             return cls._side_by_side(mosaics, one_pair)
         if all(fits_the_map(mosaic.bounds, mosaic.crs) for mosaic in mosaics):
             return cls()
+        if len({source.crs for mosaic in mosaics for source in mosaic.sources}) > 1:
+            raise ImageryError(
+                f"{first.name} is off Web Mercator, where files can be shown only in one CRS. Warp them."
+            )
         across, down = first.unit_metres or (1, 1)
         return cls.flat(first.bounds, first.crs, Affine.scale(across, down), first.measurable)
 

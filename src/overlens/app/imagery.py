@@ -13,7 +13,7 @@ import shapely
 from overlens.app.frames import Frame
 from overlens.app.tiling import Tile, encode_image, grid_of, window_over, zoom_for
 from overlens.arrays import Pixels
-from overlens.imagery.grid import Window
+from overlens.imagery.grid import Grid, Scale, Window, plan_grid
 from overlens.imagery.ground import reproject_extent
 from overlens.imagery.handles import Handles
 from overlens.imagery.mosaic import Mosaic
@@ -63,8 +63,7 @@ class _Scene:
         with self._opening:
             if zoom not in self._readers:
                 if self._stretches is None and any(source.dtype != "uint8" for source in self.mosaic.sources):
-                    sharp = max(self.zoom - 1, 0)
-                    self._stretches = Reader(self.mosaic, grid_of(self._window(sharp), sharp), _FILES).stretches
+                    self._stretches = Reader(self.mosaic, own_grid(self.mosaic), _FILES).stretches
                 self._readers[zoom] = Reader(self.mosaic, grid_of(self._window(zoom), zoom), _FILES, self._stretches)
             return self._readers[zoom]
 
@@ -122,6 +121,11 @@ class Imagery:
     def _tile(self, tile: Tile) -> bytes:
         pixels = self.read(tile.z, tile.window)
         return encode_image(pixels) if pixels.any() else b""
+
+
+def own_grid(mosaic: Mosaic) -> Grid:
+    """Return the grid of a network that takes the imagery as it is."""
+    return plan_grid(mosaic, Scale(finest=0, coarsest=math.inf, assumed=1))
 
 
 def close_files() -> None:

@@ -37,13 +37,14 @@ class Job:
 
     def describe(self) -> dict[str, Any]:
         spent, share = time.monotonic() - self._stage_started, self._share
+        timed = self.state == "running" and share and spent > 3
         return {
             "id": self.id,
             "kind": self.kind,
             "state": self.state,
             "stage": "Stopping" if self._stop.is_set() else self._stage,
             "share": share,
-            "seconds_left": round(spent * (1 - share) / share) if share and spent > 3 else None,
+            "seconds_left": round(spent * (1 - share) / share) if timed else None,
             **self._outcome,
         }
 

@@ -39,7 +39,8 @@ class Layer:
 
         def read(loaded: "Future[None]") -> None:
             try:
-                loaded.set_result(self._read())
+                self._read()
+                loaded.set_result(None)
             except Exception as error:  # for whoever asks
                 loaded.set_exception(error)
 
@@ -130,7 +131,7 @@ class Layer:
 
 def drawn_area(corners: Floats) -> Any:
     """Return the polygon through some points, even if its sides cross."""
-    usable = repair(np.array([shapely.Polygon(corners)]))[0] if len(corners) > 2 else ()
+    usable = repair(np.array([shapely.Polygon(corners)]))[0] if len(corners) > 2 else np.empty(0)
     if not len(usable):
         raise LabelError("The shape has no area. Draw it again, with three corners or more.")
     return usable[0]

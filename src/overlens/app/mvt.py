@@ -1,5 +1,7 @@
 """Encode Mapbox Vector Tiles, version 2. A feature is nothing but varints, so all are encoded at once."""
 
+from typing import Any
+
 import numpy as np
 import shapely
 
@@ -55,7 +57,7 @@ def _layer(name: str, kind: int, commands: Ids, owners: Ids, ids: Ids, tags: dic
     values, indexes = np.unique(np.column_stack(list(tags.values())), return_inverse=True)
     pairs = np.stack(np.broadcast_arrays(np.arange(len(tags)), indexes.reshape(count, -1)), axis=2).reshape(count, -1)
     drawn = np.bincount(owners, _sizes(commands)).astype(np.int64)
-    fields = (_ID, ids, _TAGS, _sizes(pairs).sum(axis=1), *pairs.T, _TYPE, kind, _GEOMETRY, drawn)
+    fields: tuple[Any, ...] = (_ID, ids, _TAGS, _sizes(pairs).sum(axis=1), *pairs.T, _TYPE, kind, _GEOMETRY, drawn)
     heads = np.column_stack(np.broadcast_arrays(*fields))
     heads = np.column_stack([np.full(count, _FEATURE), _sizes(heads).sum(axis=1) + drawn, heads])
     places = np.repeat(np.searchsorted(owners, np.arange(count)), heads.shape[1])
@@ -88,7 +90,7 @@ def _varints(numbers: Ids) -> bytes:
     place = np.arange(ends[-1]) - np.repeat(ends - sizes, sizes)
     encoded = (np.repeat(numbers, sizes) >> 7 * place).astype(np.uint8) | np.uint8(128)
     encoded[ends - 1] &= 127
-    return encoded.tobytes()
+    return bytes(encoded)
 
 
 def _varint(number: int) -> bytes:

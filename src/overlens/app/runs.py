@@ -47,8 +47,10 @@ def plan_run(
 
     gsd, bands = place.options.gsd, place.options.bands
     options: dict[str, Any] = {"model": model, "gsd": gsd, "bands": bands, "workers": place.options.workers}
-    options |= {"damage": {"pre": pre or None, "footprints": shapes}, "classify": {"sites": shapes}}.get(task, {})
-    options |= {"embeddings": True} if task in CLASSIFIERS else {}
+    if task == "damage":
+        options |= {"pre": pre or None, "footprints": shapes, "embeddings": True}
+    if task == "classify":
+        options |= {"sites": shapes, "embeddings": True}
     cells = [] if area is None else place.frame.cells_under(area)
     notes = ["The area reaches several images, so each of them was run whole."] if len(cells) > 1 else []
     if len(cells) == 1:

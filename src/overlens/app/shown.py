@@ -43,7 +43,7 @@ class Shown:
     @property
     def unplaced(self) -> Ids:
         """The features that have no shape, or lie on an image that is not here."""
-        return self.features[np.isnan(self.bounds[0])]
+        return np.asarray(self.features[np.isnan(self.bounds[0])])
 
     def position_of(self, feature: int) -> int | None:
         found = np.flatnonzero(self.features == feature)

@@ -1,6 +1,7 @@
 """Each command's summary, in words."""
 
 from collections.abc import Iterator
+from subprocess import list2cmdline
 from typing import Any, TypeAlias
 
 Summary: TypeAlias = dict[str, Any]
@@ -169,6 +170,8 @@ def demo(summary: Summary) -> str:
     if summary["rendered"]:
         lines.insert(0, f"The scene, {summary['scene']}, is rendered. It is not real imagery.")
         lines.append(f"Score on the rendered scene: {_counts(summary['score'])}")
+    files = list2cmdline([summary["scene"], summary["output"]])  # double quotes suit every shell
+    lines.append(f"Open it in the web map: overlens view {files}")
     return "\n".join(lines)
 
 

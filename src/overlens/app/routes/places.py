@@ -6,9 +6,9 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from overlens.app.catalogue import Entry, id_of
+from overlens.app.imagery import own_grid
 from overlens.app.routes.lookups import ThePlace, TheTile, TheWorkspace, one_of
 from overlens.app.tiling import degrees, image_type
-from overlens.imagery.grid import Scale, plan_grid
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import phase_of
 from overlens.imagery.picture import encode_picture
@@ -20,7 +20,6 @@ router = APIRouter()
 
 _THUMBNAIL_PX = 480
 _QUICK_TO_READ_PX = 30_000_000
-_AS_IT_IS = Scale(finest=1e-9, coarsest=1e9, assumed=1)
 
 
 @router.get("/places")
@@ -34,7 +33,7 @@ def thumbnail(workspace: TheWorkspace, place: str) -> Response:
     later = [file for file in files if phase_of(Path(file).stem) != "before"] or files
     source = open_source(later[len(later) // 2], workspace.options.bands) if later else None
     if source and (source.overviews or source.width * source.height < _QUICK_TO_READ_PX):
-        grid = plan_grid(mosaic := Mosaic((source,)), _AS_IT_IS)
+        grid = own_grid(mosaic := Mosaic((source,)))
         with Reader(mosaic, grid.scaled(max(1, max(grid.size) / _THUMBNAIL_PX))) as reader:
             if image := reader.read(reader.grid.window):
                 return Response(encode_picture(image.pixels, ".jpg"), media_type="image/jpeg")

@@ -13,7 +13,6 @@ from overlens.app.runs import files_of
 from overlens.errors import OverlensError
 from overlens.progress import Progress
 from overlens.review.edits import UNDO
-from overlens.review.queue import next_to_review
 from overlens.review.sample import next_in_sample
 
 router = APIRouter(prefix="/places/{place}/layers/{layer}")
@@ -64,12 +63,17 @@ def edit(layer: Reviewable, change: Change) -> dict[str, Any]:
 
 @router.post("/queue")
 def queue(layer: Reviewable, skipped: Annotated[list[int], Body(embed=True)]) -> list[int]:
+    from overlens.review.queue import next_to_review  # loads onnx, which the first map need not wait for
+
     return next_to_review(layer.reviews, _QUEUED_AT_ONCE, [*skipped, *layer.shown().unplaced.tolist()])
 
 
 @router.post("/sample")
 def sample(layer: Reviewable) -> list[int]:
-    return next_in_sample(layer.reviews)
+    due = next_in_sample(layer.reviews)
+    if due and layer.shown().position_of(due[0]) is None:
+        raise OverlensError(f"The sample's next item is on an image that is not here. Give all of {layer.path.name}'s.")
+    return due
 
 
 @router.get("/estimate")

@@ -27,7 +27,8 @@ export function card(close) {
   const { selected } = state;
   const chance = ([name, value]) => ({ name, value, colour: colourOf(name), text: percent(value) });
   const { probabilities, columns } = selected;
-  const likeliest = probabilities.length > 5 ? probabilities.toSorted((a, b) => b[1] - a[1]).slice(0, 5) : probabilities;
+  const likeliest =
+    probabilities.length > 5 ? probabilities.toSorted((a, b) => b[1] - a[1]).slice(0, 5) : probabilities;
   return h(
     "section.card",
     h("div.row", h("div.cut", heading(selected)), h("button.link", { onclick: close }, "Close")),
@@ -37,7 +38,10 @@ export function card(close) {
       h(
         "details",
         h("summary", "All its columns"),
-        h("dl.columns", columns.map(([name, value]) => [h("dt", name), h("dd", value)])),
+        h(
+          "dl.columns",
+          columns.map(([name, value]) => [h("dt", name), h("dd", value)]),
+        ),
       ),
   );
 }

@@ -18,10 +18,15 @@ export function draw({ box = false } = {}) {
   const shaped = (all) => (box && all.length > 1 ? boxOf(all[0], all.at(-1)) : all);
   const near = (corner, other) => other && toScreen(corner).dist(toScreen(other)) < NEAR_PX;
   const words = box ? "Click two opposite corners." : "Click each corner, then the first one again.";
-  const { result, finish, paint, signal } = begin("draw", words, () => shaped(corners), () => {
-    const all = pointer ? [...corners, pointer] : corners;
-    return [all.length > 1 && outline([shaped(all)]), all.map((corner) => dot("circle", corner, 4))];
-  });
+  const { result, finish, paint, signal } = begin(
+    "draw",
+    words,
+    () => shaped(corners),
+    () => {
+      const all = pointer ? [...corners, pointer] : corners;
+      return [all.length > 1 && outline([shaped(all)]), all.map((corner) => dot("circle", corner, 4))];
+    },
+  );
   const add = (corner) => {
     if (corners.length > 2 && (near(corner, corners[0]) || near(corner, corners.at(-1)))) return finish();
     if (!near(corner, corners.at(-1))) corners.push(corner);
@@ -74,11 +79,12 @@ export function reshape(ring, { box = false } = {}) {
   };
   const handle = (corner, i) =>
     dot("circle.handle", corner, 7, { onpointerdown: (e) => grab(e, i), oncontextmenu: (e) => remove(e, i) });
-  const { result, paint } = begin("reshape", words, () => corners, () => [
-    outline([corners]),
-    !box && corners.map(middle),
-    corners.map(handle),
-  ]);
+  const { result, paint } = begin(
+    "reshape",
+    words,
+    () => corners,
+    () => [outline([corners]), !box && corners.map(middle), corners.map(handle)],
+  );
   return result;
 }
 
@@ -137,7 +143,12 @@ function dot(selector, corner, r, handlers = {}) {
 }
 
 function boxOf([west, north], [east, south]) {
-  return [[west, north], [east, north], [east, south], [west, south]];
+  return [
+    [west, north],
+    [east, north],
+    [east, south],
+    [west, south],
+  ];
 }
 
 /** Return a rectangle's screen points with corner `i` moved, and the opposite one where it was. */

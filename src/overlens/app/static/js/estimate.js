@@ -51,12 +51,18 @@ export function estimatePanel() {
 function introduction(check) {
   if (checking) {
     const question = isClassifier() ? "What do you see?" : "Is it right?";
-    return h("section.asking", h("div.row", h("h2", question), h("button.link", { onclick: () => check(false) }, "Stop")));
+    return h(
+      "section.asking",
+      h("div.row", h("h2", question), h("button.link", { onclick: () => check(false) }, "Stop")),
+    );
   }
   return h(
     "section",
     h("h2", "How many are there really?"),
-    h("p.faint", `The model makes mistakes. Check ${noun(state.info)}s picked at random, and the totals are corrected for them.`),
+    h(
+      "p.faint",
+      `The model makes mistakes. Check ${noun(state.info)}s picked at random, and the totals are corrected for them.`,
+    ),
     h("button.primary", { onclick: () => check(true) }, "Check the sample"),
   );
 }
@@ -72,15 +78,34 @@ function totals(refresh) {
   return [
     h(
       "section",
-      h("div.row", h("h2", known ? "Totals, with 95% intervals" : "Totals as mapped"), h("span.faint", `${number(sampled)} checked`)),
-      h("ul.chart.totals", rows.map((row) => total(row, most))),
-      h("p.faint", known ? "A bar is the interval, and a tick the model's own count." : "Intervals come once enough of the sample is checked."),
-      unseen > 0 && h("p.faint", `Not observed, and in no total: ${counted(unseen, noun(state.info))} (${percent(unseen / features)}).`),
+      h(
+        "div.row",
+        h("h2", known ? "Totals, with 95% intervals" : "Totals as mapped"),
+        h("span.faint", `${number(sampled)} checked`),
+      ),
+      h(
+        "ul.chart.totals",
+        rows.map((row) => total(row, most)),
+      ),
+      h(
+        "p.faint",
+        known
+          ? "A bar is the interval, and a tick the model's own count."
+          : "Intervals come once enough of the sample is checked.",
+      ),
+      unseen > 0 &&
+        h(
+          "p.faint",
+          `Not observed, and in no total: ${counted(unseen, noun(state.info))} (${percent(unseen / features)}).`,
+        ),
     ),
     h(
       "section",
       field("Aim for", select("Wanted width", WIDTHS, width, change)),
-      h("p.note.good", more ? `About ${counted(more, "more check")} would get there.` : "The intervals are that narrow now."),
+      h(
+        "p.note.good",
+        more ? `About ${counted(more, "more check")} would get there.` : "The intervals are that narrow now.",
+      ),
       downloadButton("Download the situation report", () => `${layerUrl()}/report?width=${width}`),
       notes(estimate.notes),
     ),
@@ -90,7 +115,10 @@ function totals(refresh) {
 function total({ name, mapped, estimate: middle, low, high }, most) {
   const colour = colourOf(name === "unclear" ? "not-observed" : name);
   const title = Object.hasOwn(OTHER_NAMES, name) ? OTHER_NAMES[name] : className(name);
-  const figures = middle === null ? number(mapped) : [h("b", number(middle)), h("span.faint", ` ${number(low)} to ${number(high)}`)];
+  const figures =
+    middle === null
+      ? number(mapped)
+      : [h("b", number(middle)), h("span.faint", ` (${number(low)} to ${number(high)})`)];
   return h(
     "li",
     h("div.row", swatch(colour), h("span.cut.grow", title), h("span.number", figures)),

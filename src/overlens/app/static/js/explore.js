@@ -39,7 +39,10 @@ function beginning() {
 /** Keep an element drawn from the server's counts for the view, or for the area if there is one. */
 function counting(keys, url, draw) {
   let answer = null;
-  const element = live([...keys, "hidden", "coverHidden"], () => answer?.of === url()?.split("?")[0] && answer && draw(answer));
+  const element = live(
+    [...keys, "hidden", "coverHidden"],
+    () => answer?.of === url()?.split("?")[0] && answer && draw(answer),
+  );
   const ask = latest(async () => {
     const asked = url();
     if (!asked || state.tab !== "explore") return;
@@ -70,7 +73,9 @@ function layerStatus() {
   if (state.layerError) return h("p.note.bad", state.layerError);
   if (!state.info) return state.layer && waiting("Reading the result…");
   const { unplaced } = state.info;
-  return unplaced > 0 && notes([`Not shown: ${counted(unplaced, noun(state.info))} with no shape, or on other images.`]);
+  return (
+    unplaced > 0 && notes([`Not shown: ${counted(unplaced, noun(state.info))} with no shape, or on other images.`])
+  );
 }
 
 function layerCounts({ counts, scores }) {
@@ -108,7 +113,11 @@ function downloads() {
   if (!state.info) return null;
   const button = downloadButton("Download", () => `${layerUrl()}/download/${format}`);
   button.title = "The whole result, with your reviews applied";
-  return h("div.row", select("Format", FORMATS, format, (chosen) => (format = chosen)), button);
+  return h(
+    "div.row",
+    select("Format", FORMATS, format, (chosen) => (format = chosen)),
+    button,
+  );
 }
 
 function coverSection() {
@@ -116,7 +125,10 @@ function coverSection() {
   const choose = (id) => update(coverChange(id));
   const oninput = (event) => update({ opacity: event.target.valueAsNumber });
   const tools = () => [
-    field("Opacity", h("input", { type: "range", max: 1, step: 0.05, value: state.opacity, "aria-label": "Opacity", oninput })),
+    field(
+      "Opacity",
+      h("input", { type: "range", max: 1, step: 0.05, value: state.opacity, "aria-label": "Opacity", oninput }),
+    ),
     downloadButton("Download GeoTIFF", () => `${coverUrl()}/download`),
   ];
   const section = h(
@@ -154,5 +166,11 @@ function about() {
     !images && "There is no imagery for this result. Give it to `overlens view` too.",
     ...own,
   ].filter(Boolean);
-  return facts.length > 0 && h("section", facts.map((fact) => h("p.faint", fact)));
+  return (
+    facts.length > 0 &&
+    h(
+      "section",
+      facts.map((fact) => h("p.faint", fact)),
+    )
+  );
 }

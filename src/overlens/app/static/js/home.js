@@ -21,7 +21,11 @@ export function home({ places, notes }) {
     h(rendered ? "ul.places.few" : "ul.places", places.map(card)),
     rendered && h("p.faint", "For your own imagery, start the map with ", h("code", "overlens view FILE-OR-FOLDER")),
     notes.length > 0 &&
-      h("details", h("summary", `${counted(notes.length, "file")} left out`), notes.map((note) => h("p.note", note))),
+      h(
+        "details",
+        h("summary", `${counted(notes.length, "file")} left out`),
+        notes.map((note) => h("p.note", note)),
+      ),
   );
 }
 

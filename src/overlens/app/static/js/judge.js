@@ -71,13 +71,15 @@ export function createJudge({ isActive, upNext, skip, ending, sample = false }) 
 
   async function add() {
     const { task, classes } = state.info;
-    const label = task === "objects" ? (state.selected?.predicted ?? classes[0].name) : null;
+    const label =
+      task === "objects" ? (state.selected?.predicted ?? classes.find(({ own }) => own)?.name ?? "object") : null;
     const corners = await draw({ box: task === "objects" });
     if (corners) await show(await send("add", { corners, label }), false);
   }
 
   async function redraw() {
-    const { feature, geometry } = state.selected;
+    const { feature, geometry, bounds } = state.selected;
+    goTo(bounds, true);
     const [ring] = ringsOf(geometry);
     const corners = await reshape(ring, { box: state.info.task === "objects" && ring.length === 5 });
     if (corners) await show(await send("reshape", { feature, corners }), false);
@@ -137,7 +139,9 @@ export function createJudge({ isActive, upNext, skip, ending, sample = false }) 
     if (!isActive() || state.drawing || event.repeat || taken) return;
     // By position too, because on a French keyboard the digits need Shift.
     const pressed = [event.key.toUpperCase(), event.code.match(/^Digit(\d)/)?.[1]];
-    const command = Object.values(commands()).flat().find(({ key }) => pressed.includes(key));
+    const command = Object.values(commands())
+      .flat()
+      .find(({ key }) => pressed.includes(key));
     if (!command) return;
     event.preventDefault();
     exclusively(command.run);

@@ -12,7 +12,10 @@ export function mapControls() {
 function sides() {
   const button = (side) =>
     h("button", { name: side, "aria-pressed": state.side === side, onclick: () => update({ side }) }, capital(side));
-  return h("div.floating.sides", live(["side"], () => ["before", "swipe", "after"].map(button)));
+  return h(
+    "div.floating.sides",
+    live(["side"], () => ["before", "swipe", "after"].map(button)),
+  );
 }
 
 function divider() {

@@ -49,18 +49,23 @@ export function startMaps() {
 
 export function viewCorners() {
   const [[west, south], [east, north]] = maps[0].getBounds().toArray();
-  return [[west, south], [east, south], [east, north], [west, north]];
+  return [
+    [west, south],
+    [east, south],
+    [east, north],
+    [west, north],
+  ];
 }
 
 export function fitPlace() {
   maps[0].fitBounds(state.place.bounds, { padding: 16, duration: 300 });
 }
 
-/** Bring a feature to the middle, with enough around it to judge it by. */
-export function goTo(bounds) {
+/** Bring a feature to the middle: with enough around it to judge it by, or `close` enough to tell its corners apart. */
+export function goTo(bounds, close = false) {
   const sharpest = Math.max(17, ...Object.values(state.place.sides).map((side) => side.zoom));
-  const padding = Math.min(stage.clientWidth, stage.clientHeight) * 0.3;
-  maps[0].fitBounds(bounds, { padding, maxZoom: sharpest + 1, animate: false });
+  const padding = Math.min(stage.clientWidth, stage.clientHeight) * (close ? 0.25 : 0.3);
+  maps[0].fitBounds(bounds, { padding, maxZoom: sharpest + (close ? 4 : 0.4), animate: false });
 }
 
 function addMap(view) {
@@ -115,7 +120,13 @@ function showImagery(map) {
   for (const [side, { zoom }] of Object.entries(sides)) {
     if (!map.getSource(side)) {
       const tiles = [`${placeUrl}/imagery/${side}/{z}/{x}/{y}`];
-      map.addSource(side, { type: "raster", tiles, bounds, maxzoom: zoom, tileSize: devicePixelRatio > 1.5 ? 256 : 512 });
+      map.addSource(side, {
+        type: "raster",
+        tiles,
+        bounds,
+        maxzoom: zoom,
+        tileSize: devicePixelRatio > 1.5 ? 256 : 512,
+      });
       map.addLayer({ id: side, type: "raster", source: side, paint: { "raster-fade-duration": 0 } }, "imagery");
     }
     map.setLayoutProperty(side, "visibility", side === wanted || !hasBothSides() ? "visible" : "none");

@@ -27,7 +27,10 @@ export function showOverlays() {
 
 function featureAt({ target: map, point: { x, y } }) {
   if (!map.getLayer("fill")) return null;
-  const around = [[x - REACH_PX, y - REACH_PX], [x + REACH_PX, y + REACH_PX]];
+  const around = [
+    [x - REACH_PX, y - REACH_PX],
+    [x + REACH_PX, y + REACH_PX],
+  ];
   const [found] = [[x, y], around].flatMap((where) => map.queryRenderedFeatures(where, { layers: ["fill", "dots"] }));
   return found ? found.id | 0 : null;
 }
@@ -48,7 +51,8 @@ function showLayer(map) {
   if (setSource(map, "result", url, { type: "vector", maxzoom: 22 }, PARTS)) {
     const outlines = { source: "result", "source-layer": "outlines" };
     map.addLayer({ id: "fill", type: "fill", ...outlines });
-    for (const id of ["casing", "line"]) map.addLayer({ id, type: "line", ...outlines, layout: { "line-join": "round" } });
+    for (const id of ["casing", "line"])
+      map.addLayer({ id, type: "line", ...outlines, layout: { "line-join": "round" } });
     map.addLayer({ id: "dots", type: "circle", source: "result", "source-layer": "dots" });
   }
   for (const [part, paint] of Object.entries(url ? paints(info) : {})) {
@@ -58,16 +62,14 @@ function showLayer(map) {
 
 function paints({ classes }) {
   const colour = ["match", ["get", "kind"], ...classes.flatMap(({ id, colour }) => [id, colour]), "#fff"];
-  const reviewed = ["==", ["get", "reviewed"], 1];
   const byZoom = (far, near) => ["interpolate", ["linear"], ["zoom"], 15, far, 18.5, near];
+  const thicker = (least, by) => ["+", least, ["*", by, ["get", "reviewed"]]];
+  const width = (far, near) => byZoom(thicker(0.8 + far, 1.5), thicker(2 + near, 2.5));
   const few = classes.reduce((sum, { total }) => sum + total, 0) < 1000;
   return {
     fill: { "fill-color": colour, "fill-opacity": byZoom(0.6, 0.04), "fill-antialias": false },
-    casing: {
-      "line-color": ["case", reviewed, "#fff", "rgba(0, 0, 0, 0.45)"],
-      "line-width": byZoom(["case", reviewed, 3.5, 1.5], ["case", reviewed, 5.5, 3.5]),
-    },
-    line: { "line-color": colour, "line-width": byZoom(0.8, 2) },
+    casing: { "line-color": "#000", "line-opacity": 0.45, "line-width": width(0.8, 1.5) },
+    line: { "line-color": colour, "line-width": width(0, 0) },
     dots: { "circle-color": colour, "circle-radius": few ? 3.5 : 1.8, "circle-stroke-width": few ? 1 : 0 },
   };
 }

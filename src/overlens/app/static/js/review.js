@@ -33,7 +33,10 @@ export function reviewPanel() {
     if (isActive() && !wasActive) queueMicrotask(state.feature === null ? judge.next : judge.stay);
     wasActive = isActive();
   });
-  const rest = live(["info", "layer", "layers", "layerError", "jobs", "models"], () => missingResult("review") ?? [refit(), kept()]);
+  const rest = live(
+    ["info", "layer", "layers", "layerError", "jobs", "models"],
+    () => missingResult("review") ?? [refit(), kept()],
+  );
   return [judge.element, rest];
 }
 
@@ -50,7 +53,11 @@ function refit() {
   return h(
     "section",
     h("div.row", h("h2", "Teach the model"), job?.state !== "running" && button),
-    !known && field("Made by", select("The model that made this result", models, model, (id) => (model = id))),
+    !known &&
+      field(
+        "Made by",
+        select("The model that made this result", models, model, (id) => (model = id)),
+      ),
     jobStatus(job, (done) => done.of === path && refitted(done)) ||
       h("p.faint", "It learns from your reviews and regrades the rest. Your own labels never change."),
   );
@@ -59,7 +66,10 @@ function refit() {
 function refitted({ reviews, changed, output, notes: own }) {
   const others = `${counted(changed, `other ${noun(state.info)}`)} now ${changed === 1 ? "differs" : "differ"}`;
   const saved = `The model is saved as ${output.split(/[\\/]/).at(-1)}, and can be picked under Run.`;
-  return [h("p.note.good", `Learnt from ${counted(reviews, "review")}: ${others} from the first result. ${saved}`), notes(own)];
+  return [
+    h("p.note.good", `Learnt from ${counted(reviews, "review")}: ${others} from the first result. ${saved}`),
+    notes(own),
+  ];
 }
 
 let exported = null;
@@ -73,13 +83,25 @@ function kept() {
   };
   return h(
     "section",
-    h("div.row", h("h2", `${counted(reviewed, noun(state.info))} reviewed`), reviewed > 0 && action("button.link", save, "Export for training")),
+    h(
+      "div.row",
+      h("h2", `${counted(reviewed, noun(state.info))} reviewed`),
+      reviewed > 0 && action("button.link", save, "Export for training"),
+    ),
     told,
-    h("p.faint", "The most informative come first. Each review is saved at once, beside ", h("code", path)),
+    h(
+      "p.faint",
+      "The most informative come first, and reviewed ones get thick lines. Each review is saved at once, beside ",
+      h("code", path),
+    ),
   );
 }
 
 function training({ training: folder, labels, notes: own }) {
   const command = `overlens train ${state.info.task} "${folder}" --from starter -o mine.onnx`;
-  return h("div.live", h("p.note.good", `Saved ${counted(labels, "label")}. To train on them: `, h("code", command)), notes(own));
+  return h(
+    "div.live",
+    h("p.note.good", `Saved ${counted(labels, "label")}. To train on them: `, h("code", command)),
+    notes(own),
+  );
 }

@@ -18,7 +18,8 @@ const scenesOf = (side) => state.place.sides[side]?.scenes ?? [];
 
 export function runPanel() {
   const { sides, folder } = state.place;
-  if (!Object.keys(sides).length) return empty("map", "No imagery", "To run a model, give `overlens view` a scene too.");
+  if (!Object.keys(sides).length)
+    return empty("map", "No imagery", "To run a model, give `overlens view` a scene too.");
   chooseTask(sides.before && sides.after ? "damage" : "buildings");
   const redraw = () => settings.redraw();
   const settings = live(["models", "layers", "area"], () => [tasks(redraw), options(redraw)]);
@@ -64,10 +65,17 @@ function tasks(redraw) {
 }
 
 function options(redraw) {
-  const choose = (label, key, all) => field(label, select(label, all, form[key], (value) => (form[key] = value)));
+  const choose = (label, key, all) =>
+    field(
+      label,
+      select(label, all, form[key], (value) => (form[key] = value)),
+    );
   const named = ({ id, name }) => [id, name];
   const layers = state.layers.map(named);
-  const output = [["", "A raster"], ["polygons", "Polygons"]];
+  const output = [
+    ["", "A raster"],
+    ["polygons", "Polygons"],
+  ];
   const asPolygons = (value) => (form.polygons = Boolean(value));
   return h(
     "section",
@@ -97,7 +105,10 @@ function scenePicker(side, redraw) {
   const label = Object.keys(state.place.sides).length > 1 ? capital(side) : "Scenes";
   const list = h("div.scenes", scenes.map(one));
   if (scenes.length < 4) return field(label, list);
-  return field(label, h("div", tick(scenes, `All ${number(scenes.length)}`), h("details", h("summary", "Choose"), list)));
+  return field(
+    label,
+    h("div", tick(scenes, `All ${number(scenes.length)}`), h("details", h("summary", "Choose"), list)),
+  );
 }
 
 function outcome({ output, seconds, licence, notes: own }) {

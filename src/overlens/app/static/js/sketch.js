@@ -10,7 +10,15 @@ export const toScreen = (corner) => maps[0].project(corner);
 export const toCorner = ({ x, y }) => maps[0].unproject([x, y]).toArray();
 
 export function outline(rings, kind = "shape") {
-  const d = rings.map((ring) => `M${ring.map(toScreen).map(({ x, y }) => `${x},${y}`).join("L")}Z`).join("");
+  const d = rings
+    .map(
+      (ring) =>
+        `M${ring
+          .map(toScreen)
+          .map(({ x, y }) => `${x},${y}`)
+          .join("L")}Z`,
+    )
+    .join("");
   return svg(`g.${kind}`, svg("path.casing", { d }), svg("path.line", { d }));
 }
 

@@ -25,7 +25,8 @@ export const refreshLayer = latest(async () => {
   if (!layer || state.layerError) return;
   const info = await get(layerUrl()).catch((error) => (error.status ? { error } : Promise.reject(error)));
   if (layer !== state.layer) return;
-  if (state.info && info.ready && info.layout !== state.info.layout) location.reload(); // the features are others now
+  if (state.info && info.ready && info.layout !== state.info.layout)
+    location.reload(); // the features are others now
   else if (info.error) update({ layerError: info.error.message, info: null });
   else if (info.ready) update({ info });
 });
