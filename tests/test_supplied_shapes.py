@@ -71,6 +71,7 @@ def test_feature_ids_are_kept_unless_they_only_number_the_rows(tmp_path):
 def test_a_shapefile_without_a_code_page_and_a_cadastre_lose_nothing(tmp_path):
     columns = {"building": ["Niño", None], "landuse": ["a", "b"]}
     path = write_vectors(tmp_path / "a.shp", shapely.box([0, 2], 0, [1, 3], 1), columns=columns, encoding="cp1252")
+    assert read_table(path).columns.to_pydict() == columns
     path.with_suffix(".cpg").unlink()
     assert read_table(path, buildings=True).columns.to_pydict() == columns
 

@@ -226,6 +226,7 @@ def _read_ogr(path: Path, layer: str | None, buildings: bool, **options: str) ->
         warnings.simplefilter("ignore")
         # Unlike the other reader, this one has to be told what a Shapefile without a .cpg is in.
         encoding = pyogrio.read_info(path, layer=layer)["encoding"] if path.suffix.lower() in (".shp", ".zip") else None
+        encoding = None if encoding == "UTF-8" else encoding  # GDAL recodes by the .cpg, unless it is told one
         meta, table = pyogrio.raw.read_arrow(
             path, layer=layer, where=where, encoding=encoding, return_fids=True, **options
         )
