@@ -4,11 +4,13 @@ import math
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import product
 from typing import TypeAlias
 
 import cv2
 import numpy as np
 import shapely
+from rasterio.env import get_gdal_config, set_gdal_config
 
 from overlens.app.frames import Frame
 from overlens.app.tiling import Tile, encode_image, grid_of, window_over, zoom_for
@@ -17,7 +19,7 @@ from overlens.imagery.grid import Grid, Scale, Window, plan_grid
 from overlens.imagery.ground import reproject_extent
 from overlens.imagery.handles import Handles
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import Reader
+from overlens.imagery.reader import Reader, limited_cache
 from overlens.imagery.stretch import Stretch
 from overlens.imagery.tile_names import WEB_MERCATOR
 
@@ -26,6 +28,7 @@ _Level: TypeAlias = tuple[Window, Pixels]  # RGBA
 _HELD_PX = 24_000_000  # of all the scenes' reduced copies
 _HELD_BESIDE_OVERVIEWS_PX = 2_000_000
 _BAND_SHAPE = (128, 1024)  # low, for files that are stored row by row
+_ROWS_CACHED = 2500
 _TILES_KEPT = 256
 _FILES = Handles(most_open=16)
 
@@ -82,10 +85,9 @@ class _Scene:
     def _whole(self, zoom: int) -> _Level:
         whole, (rows, cols) = self._window(zoom), _BAND_SHAPE
         pixels = _blank(whole)
-        for top in range(whole.top, whole.bottom, rows):
-            for left in range(whole.left, whole.right, cols):
-                band = Window(left, top, left + cols, top + rows).clipped(whole)
-                pixels[band.within(whole)] = self._from_files(zoom, band)
+        for top, left in product(range(whole.top, whole.bottom, rows), range(whole.left, whole.right, cols)):
+            band = Window(left, top, left + cols, top + rows).clipped(whole)
+            pixels[band.within(whole)] = self._from_files(zoom, band)
         return whole, pixels
 
 
@@ -98,6 +100,7 @@ class Imagery:
         self.outlines = {mosaic: scene.outline for mosaic, scene in zip(mosaics, self._scenes, strict=True)}
         self.zoom = max(scene.zoom for scene in self._scenes)
         self._index = shapely.STRtree([scene.outline for scene in self._scenes])
+        _make_room(mosaics)
         self.tile = lru_cache(_TILES_KEPT)(self._tile)
 
     def read(self, zoom: int, window: Window, first: str | None = None) -> Pixels:
@@ -130,6 +133,12 @@ def own_grid(mosaic: Mosaic) -> Grid:
 
 def close_files() -> None:
     _FILES.close()
+
+
+def _make_room(mosaics: Sequence[Mosaic]) -> None:
+    """Let GDAL's cache hold the rows that a line of tiles crosses, if a file is stored row by row."""
+    wanted = limited_cache(list(mosaics), list(map(own_grid, mosaics)), _ROWS_CACHED).options["GDAL_CACHEMAX"]
+    set_gdal_config("GDAL_CACHEMAX", max(wanted, get_gdal_config("GDAL_CACHEMAX")))
 
 
 def _blank(window: Window) -> Pixels:

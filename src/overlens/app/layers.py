@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow
 import shapely
 
 from overlens.app.frames import Frame
@@ -98,6 +99,7 @@ class Layer:
             self._bounds[:, rows] = np.sort(moved.reshape(-1, 2, 2), axis=1).reshape(-1, 4).T
         self._bounds[:, ~np.isfinite(self._bounds).all(axis=0)] = np.nan
         self.predictions = self.reviews.predictions()
+        pyarrow.default_memory_pool().release_unused()
 
     def _shapes(self, rows: Ids) -> Shapes:
         return self.frame.shapes(self.reviews.result.store.as_given(rows), self.crs, self._cells[rows])
@@ -108,7 +110,7 @@ class Layer:
         labels = (review.label for review in reviews.values() if review.label)
         classes = list(dict.fromkeys([*model.classes, NOT_OBSERVED, REJECTED, UNGRADED, *labels]))
         chosen = np.where(model.chosen < 0, classes.index(NOT_OBSERVED), model.chosen)
-        kinds = np.append(chosen, [classes.index(UNGRADED)] * len(added)).astype(np.int32)
+        kinds = np.append(chosen, np.full(len(added), classes.index(UNGRADED), dtype=np.int32))
         scores = np.append(model.scores, np.full(len(added), np.nan, dtype=np.float32))
         positions = {feature: count + i for i, feature in enumerate(added)}
         reviewed, drawn = np.zeros(len(kinds), dtype=bool), {}
@@ -125,7 +127,7 @@ class Layer:
             moved = self.frame.shapes(np.array([review.shape for review in drawn.values()]), self.crs, cells)
             bounds = np.hstack([bounds, np.empty((4, len(added)))])
             bounds[:, list(drawn)], shapes = shapely.bounds(moved).T, dict(zip(drawn, moved, strict=True))
-        features = np.append(np.arange(count), added).astype(np.int64)
+        features = np.append(np.arange(count), np.array(added, dtype=int))
         return Shown(revision, classes, features, kinds, scores, reviewed, bounds, shapes, self._shapes)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-import rasterio
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -21,11 +20,11 @@ from overlens.app.guard import Access, Guard
 from overlens.app.routes import explore, places, review, run
 from overlens.app.workspace import Workspace
 from overlens.errors import OverlensError
+from overlens.tasks.landcover.rasters import small_cache
 
 STATIC = Path(__file__).with_name("static")
 
 _USUAL_PORT = 8420
-_GDAL_CACHE_BYTES = 192 << 20  # it would grow to 5% of memory
 
 
 def create_app(workspace: Workspace, access: Access) -> Guard:
@@ -71,7 +70,7 @@ def serve(paths: Sequence[str], options: Options, *, host: str, port: int | None
         print(f"What you make in it goes into {options.output.absolute()}. Ctrl-C stops it.", file=sys.stderr)
         if browser:  # a text browser would not return
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-        with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES), suppress(KeyboardInterrupt):
+        with small_cache(), suppress(KeyboardInterrupt):
             _run(create_server(workspace, access), listener)
 
 

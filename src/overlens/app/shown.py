@@ -69,22 +69,24 @@ class Shown:
         positions = self._reaching(apply_affine(grid.window.grown(_MARGIN_PX).box, grid.transform).bounds)
         kept = self._sure(positions, wanted) & ~np.isin(self.kinds[positions], list(wanted.hidden))
         positions = positions[kept]
-        west, south, east, north = self.bounds.take(positions, axis=1)
-        sizes = np.maximum(east - west, north - south) / grid.gsd
+        (x, sizes), (y, heights) = self._along(0, positions), self._along(1, positions)
+        # In place, because the widest tile holds the whole layer.
+        np.maximum(sizes, heights, out=sizes)
+        x -= grid.transform.c
+        np.subtract(grid.transform.f, y, out=y)
+        for metres in (x, y, sizes):
+            metres /= grid.gsd
         least = float(_LEAST_OUTLINE_PX)
         while np.count_nonzero(sizes >= least) > _MOST_OUTLINES:
             least *= 2
         large = sizes >= least
-        x = ((west + east) / 2 - grid.transform.c) / grid.gsd
-        y = (grid.transform.f - (south + north) / 2) / grid.gsd
         dots = ~large & (x >= 0) & (x < TILE_PX) & (y >= 0) & (y < TILE_PX)
         return self._outlines(tile, positions[large], sizes[large]) + self._dots(positions[dots], x[dots], y[dots])
 
     def count(self, area: Any, wanted: Filter) -> dict[str, Any]:
         """Count the features whose centres are in an area on the map, and give the spread of their scores."""
         positions = self._reaching(area.bounds)
-        west, south, east, north = self.bounds.take(positions, axis=1)
-        x, y = (west + east) / 2, (south + north) / 2
+        x, y = (self._along(axis, positions)[0] for axis in (0, 1))
         if area.equals(area.envelope):
             left, bottom, right, top = area.bounds
             positions = positions[(x >= left) & (x <= right) & (y >= bottom) & (y <= top)]
@@ -97,6 +99,13 @@ class Shown:
             "unsure": len(positions) - len(sure),
             "scores": np.histogram(self.scores[positions], _SCORE_BINS, (0, 1))[0].tolist(),
         }
+
+    def _along(self, axis: int, positions: Ids) -> tuple[Floats, Floats]:
+        """Return the features' middles and lengths along x or y."""
+        low, high = self.bounds[axis].take(positions), self.bounds[axis + 2].take(positions)
+        high -= low
+        low += high / 2
+        return low, high
 
     def _reaching(self, bounds: tuple[float, ...]) -> Ids:
         # Comparing a million bounds takes a few milliseconds, and spares building an index before the first tile.
@@ -122,7 +131,7 @@ class Shown:
     def _dots(self, positions: Ids, x: Floats, y: Floats) -> bytes:
         """Each cell shows one of its features, picked at random, so the colours keep their true shares."""
         side, (order, ranks) = TILE_PX // _DOT_CELL_PX, _shuffled(len(self.features))
-        cells = (y / _DOT_CELL_PX).astype(np.intp) * side + (x / _DOT_CELL_PX).astype(np.intp)
+        cells = y.astype(np.int32) // _DOT_CELL_PX * side + x.astype(np.int32) // _DOT_CELL_PX
         best = np.full(side * side, -1, dtype=ranks.dtype)
         np.maximum.at(best, cells, ranks[positions])
         picked = np.searchsorted(positions, order[np.sort(best[best >= 0])])

@@ -255,8 +255,8 @@ def _plain(array: Any) -> Any:
 
 
 def _has_curves(wkb: Any) -> bool:
-    heads = pyarrow.compute.binary_slice(_plain(wkb.combine_chunks()), 1, 5).unique().drop_null().to_pylist()
-    return any(int.from_bytes(head, "little") % 1000 in _CURVED_WKB for head in heads)
+    kinds = (pyarrow.compute.binary_slice(_plain(chunk), 1, 5).unique().drop_null() for chunk in wkb.chunks)
+    return any(int.from_bytes(head, "little") % 1000 in _CURVED_WKB for heads in kinds for head in heads.to_pylist())
 
 
 def _building_layer(path: Path) -> str | None:
