@@ -36,7 +36,8 @@ def reproject_points(points: Floats, source: str | None, target: str | None) -> 
     """Move (n, 2) points to another CRS. With either CRS unknown they stay as they are."""
     if source is None or target is None or source == target:
         return points
-    return np.column_stack(_transformer(source, target).transform(*points.T.tolist()))
+    axes = points.T if len(points) > 1 else points.T.tolist()  # pyproj takes an array of one for a number
+    return np.column_stack(_transformer(source, target).transform(*axes))
 
 
 def reproject(shapes: Any, source: str | None, target: str | None) -> Any:

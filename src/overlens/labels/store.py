@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow
+import pyarrow.compute
 import shapely
 
 from overlens.arrays import Floats, Ids, Shapes
@@ -15,6 +16,8 @@ from overlens.imagery.ground import apply_affine, reproject_extent, reproject_po
 from overlens.labels.vectors import repair
 
 _AT_ONCE = 20_000
+_ONE_RING = bytes.fromhex("01 03000000 01000000")  # how the WKB of a flat polygon with no hole starts
+_FIRST_POINT, _POINT = len(_ONE_RING) + 4, 16  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,19 @@ class ShapeStore:
 
     def as_given(self, rows: Ids) -> Shapes:
         return np.asarray(shapely.from_wkb(self.wkb.take(rows).to_numpy(zero_copy_only=False), on_invalid="fix"))
+
+    def bounds_as_given(self, rows: Ids) -> Floats:
+        """Return (n, 4). Most shapes are plain polygons, whose points are read in place for a fraction of the time."""
+        wkb, bounds = self.wkb.take(rows), np.empty((len(rows), 4))
+        counts = (pyarrow.compute.binary_length(wkb).fill_null(0).to_numpy() - _FIRST_POINT) // _POINT
+        plain = np.asarray(pyarrow.compute.starts_with(wkb, _ONE_RING).fill_null(False)) & (counts > 0)
+        bounds[~plain] = shapely.bounds(self.as_given(rows[~plain]))
+        if plain.any():
+            ends = counts[plain].cumsum()
+            data = pyarrow.compute.binary_replace_slice(wkb.filter(plain), 0, _FIRST_POINT, b"").buffers()[2]
+            points, starts = np.frombuffer(data, "<f8", 2 * ends[-1]).reshape(-1, 2), ends - counts[plain]
+            bounds[plain] = np.hstack([np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)])
+        return bounds
 
     def repaired(self, rows: Ids) -> Shapes:
         """Return valid polygons, with None for a row that has no area."""
