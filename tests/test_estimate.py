@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def test_intervals_cover_the_truth_and_beat_plain_sampling():
     (truth, chosen, scores), rng, outcomes = population(3000), np.random.default_rng(1), []
     shares = np.bincount(truth) / len(truth)
     for _ in range(400):
-        rows, strata, _ = draw_sample(chosen, scores, rng)
+        rows, strata = draw_sample(chosen, scores, rng)
         sizes = np.bincount(strata)
         outcomes.append(stratified_shares(sizes, tally(strata[:200], truth[rows[:200]], (len(sizes), 4))))
     estimate, low, high = np.swapaxes(outcomes, 0, 1)
@@ -68,7 +69,7 @@ def test_an_interval_holds_its_estimate(counts, unsampled):
 
 @given(arrays(int, st.integers(0, 80), elements=st.integers(-1, 9)))
 def test_the_sample_is_every_observed_row_and_starts_with_each_stratum(chosen):
-    rows, strata, _ = draw_sample(chosen, np.linspace(0, 1, len(chosen)), np.random.default_rng(0))
+    rows, strata = draw_sample(chosen, np.linspace(0, 1, len(chosen)), np.random.default_rng(0))
     assert sorted(rows) == np.flatnonzero(chosen >= 0).tolist()
     assert set(strata[: len(set(strata))]) == set(strata)
 
@@ -136,7 +137,24 @@ def test_the_report_is_one_file_and_keeps_names_as_text(tmp_path):
         overlens.estimate(reviews, report=tmp_path / "a.html")
 
 
+def test_imagery_that_is_named_for_the_report_must_be_there(reviews, tmp_path):
+    with pytest.raises(overlens.OverlensError, match=r"absent\.tif"):
+        overlens.estimate(reviews, report=tmp_path / "a.html", scenes=tmp_path / "absent.tif")
+
+
 def test_an_empty_result_has_nothing_to_estimate(tmp_path):
     path = write_vectors(tmp_path / "a.gpkg", np.empty(0, dtype=object))
     summary = overlens.estimate(path, report=tmp_path / "a.html")
     assert (summary["observed"], summary["width"], summary["more_reviews"]) == (0, None, 0)
+
+
+def test_a_corrected_layer_is_not_sampled_where_it_was_corrected(reviews, tmp_path):
+    overlens.estimate(reviews, sample=tmp_path / "sample.csv", count=1)
+    judge(reviews, first := next_in_sample(reviews, 60), sample=True)
+    overlens.export(reviews, tmp_path / "b.gpkg")
+    assert len(set(next_in_sample(Reviews(tmp_path / "b.gpkg"), 60)) & set(first)) < 15  # by chance, 6
+
+    sheet = (tmp_path / "sample.csv").read_text()
+    (tmp_path / "sample.csv").write_text(re.sub(r'(\)","?1"?,)("")?', r"\1destroyed", sheet))
+    with pytest.raises(overlens.OverlensError, match="not from the sample"):
+        overlens.estimate(tmp_path / "b.gpkg", reviewed=tmp_path / "sample.csv")

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import rasterio
 import shapely
@@ -19,6 +20,8 @@ from overlens.api.labelled import Labelled
 from overlens.imagery.ground import reproject
 from overlens.labels.names import GRADES
 from overlens.labels.output import Features, VectorOutput
+from overlens.models.head import HeadFile
+from overlens.models.int8 import write_int8
 from overlens.review.embeddings import has_embeddings, read_embeddings
 from overlens.review.origin import Origin
 from overlens.review.queue import most_informative, next_to_review
@@ -148,6 +151,20 @@ def test_reviews_follow_their_features_into_a_new_run(tmp_path):
     assert standing(graded(path)) == EDITED | {1: "minor-damage"}
 
 
+def test_an_undo_holds_in_every_run(tmp_path):
+    graded(path := tmp_path / "a.gpkg").record("regrade", 1, label="destroyed")
+    assert graded(path, HOUSES[::-1]).undo().feature == 3
+    assert standing(graded(path, HOUSES[1:])) == standing(graded(path)) == {}
+
+
+def test_buildings_stay_buildings_when_one_cannot_be_told(tmp_path):
+    columns = {"score": [0.4] * 5, "class": ["building"] * 5, "status": ["found"] * 5}
+    Reviews(path := write_vectors(tmp_path / "a.gpkg", HOUSES, UTM, columns)).record("regrade", 1, label="not-observed")
+    overlens.export(path, tmp_path / "b.gpkg")
+    summary = overlens.estimate(tmp_path / "b.gpkg")
+    assert (summary["task"], summary["not_observed"]) == ("buildings", 1)
+
+
 def test_the_same_pixels_of_another_image_are_another_feature(tmp_path):
     path, box = tmp_path / "a.geojson", shapely.box(10, 10, 30, 30)
     write_vectors(path, [box, box], None, {"image": ["a.png", "b.png"]})
@@ -261,6 +278,25 @@ def test_sites_are_refitted_and_exported(disaster, tmp_path):
     assert summary["after"][rare] - summary["before"][rare] > summary["corrections"]
     overlens.export(path, training=tmp_path / "data")
     assert Labelled([str(tmp_path / "data")]).open("classify", "train")[0].counts == {rare: 10, "false-detection": 1}
+
+
+def test_a_quantised_model_is_refitted_and_stays_marked_as_one(disaster, tmp_path):
+    card = (source := HeadFile(STORED / "format-1-classify.onnx")).card
+    blank = np.zeros((1, len(card.bands), card.framing.side, card.framing.side), dtype=np.float32)
+    source.save(tmp_path / "float.onnx", card.model_copy(update={"scores": {"int8": {"f1_lost": 0.0}}}))
+    write_int8(tmp_path / "float.onnx", model := tmp_path / "m8.onnx", [blank - 2, blank + 2])
+    path = tmp_path / "a.gpkg"
+    overlens.classify(disaster.post, path, sites=disaster.footprints, model=model, embeddings=True, workers=1)
+    Reviews(path).record("regrade", 0, label=card.classes[0])
+    overlens.refit(path, tmp_path / "new.onnx")
+    assert (HeadFile(tmp_path / "new.onnx").head != source.head).any()
+    assert "int8" in HeadFile(tmp_path / "new.onnx").card.scores
+
+    graph = onnx.load(model)
+    next(node for node in graph.graph.node if node.op_type == "Gemm" and node.input[0] == "embedding").input.pop()
+    onnx.save(graph, model)
+    with pytest.raises(overlens.OverlensError, match="plain linear layer"):
+        overlens.refit(path)
 
 
 @pytest.mark.parametrize("placed", [True, False])

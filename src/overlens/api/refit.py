@@ -104,8 +104,10 @@ def refit(
             images=len(origin.scenes),
             labels=int(usable.sum()),
         )
-        with publishing(Path(output), overwrite=overwrite) as draft:  # the old scores are not this model's
-            file.save(draft, card.model_copy(update={"training_data": (*card.training_data, credit), "scores": {}}))
+        # The old scores are not this model's, but `train --from` tells a quantised one by that entry.
+        scores: dict[str, Any] = {"int8": {}} if "int8" in card.scores else {}
+        with publishing(Path(output), overwrite=overwrite) as draft:
+            file.save(draft, card.model_copy(update={"training_data": (*card.training_data, credit), "scores": scores}))
     if destination is not None and regraded is not None:
         write_corrected(reviews, destination)
         Reviews(regraded).remember(origin)

@@ -57,12 +57,26 @@ def estimate(
     sample: Annotated[Path | None, Option(metavar="FILE", help="Write the sample's next items, to review.")] = None,
     count: Annotated[int | None, Option(metavar="N", help="How many. By default, enough for --width.")] = None,
     reviewed: Annotated[Path | None, Option(metavar="FILE", help="A file from --sample, filled in.")] = None,
+    scenes: Annotated[
+        list[str] | None, Option("--scene", "--post", metavar="SCENE", help="Imagery for the report's map. Repeatable.")
+    ] = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Estimate true totals, with intervals, from a reviewed random sample."""
     summary = overlens.estimate(
-        result, width=width, report=report, sample=sample, count=count, reviewed=reviewed, overwrite=overwrite
+        result,
+        width=width,
+        report=report,
+        sample=sample,
+        count=count,
+        reviewed=reviewed,
+        scenes=scenes or None,
+        gsd=gsd,
+        bands=band_numbers(bands),
+        overwrite=overwrite,
     )
     show(summary, _estimated, as_json=json)
 

@@ -25,7 +25,7 @@ class HeadFile:
         if len(layers) != 1 or len(layers[0].input) != 3 or not set(layers[0].input[1:]) <= set(tensors):
             raise ModelError(
                 f"{path} does not end in a plain linear layer, so it cannot be refitted. "
-                "Use a model from `overlens train` that has not been quantised."
+                "Use a model from `overlens train`."
             )
         self._weights, self._biases = (tensors[name] for name in layers[0].input[1:])
 

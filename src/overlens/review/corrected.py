@@ -106,7 +106,8 @@ def _columns(reviews: Reviews, layer: Corrected) -> Any:
         text(REVIEWED) if REVIEWED in result.own_names else np.full(count, None), layer, added, changed
     )
 
-    own = result.columns.drop_columns(["WKT"] if result.path.suffix.lower() == ".csv" else [])
+    in_csv = result.path.suffix.lower() == ".csv"
+    own = result.columns.drop_columns([n for n in result.columns.column_names if in_csv and n.lower() == "wkt"])
     replaced = {*result.own_names, result.label_column, "image"} & set(new)
     kept = [name for name in own.column_names if name not in replaced]
     names = dict(zip(kept, free_names(kept, [*new, *RESERVED]), strict=True))

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from overlens.errors import LabelError, OutputError
 
@@ -71,14 +71,19 @@ class Log:
 
     def note(self, name: str, version: str) -> bytes | None:
         rows = self._read("SELECT value FROM notes WHERE name = ? AND version = ?", name, version)
-        return bytes(rows[0][0]) if rows else None  # type: ignore[call-overload]
+        return bytes(rows[0][0]) if rows else None
+
+    def stamp(self, name: str, version: str) -> int:
+        """Return a number that changes whenever the note does, without reading it."""
+        rows = self._read("SELECT rowid FROM notes WHERE name = ? AND version = ?", name, version)
+        return int(rows[0][0]) if rows else 0
 
     def keep(self, name: str, version: str, value: bytes, *, replace: bool = True) -> None:
         with self._writing() as database:
             conflict = "REPLACE" if replace else "IGNORE"
             database.execute(f"INSERT OR {conflict} INTO notes VALUES (?, ?, ?)", (name, version, value))
 
-    def _read(self, query: str, *values: object) -> list[tuple[object, ...]]:
+    def _read(self, query: str, *values: object) -> list[tuple[Any, ...]]:
         if not self.path.exists():
             return []
         with self._connected() as database:

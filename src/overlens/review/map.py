@@ -30,7 +30,7 @@ def draw_map(store: ShapeStore, layers: Sequence[tuple[Ids, Colour]], origin: Or
     rows = np.concatenate([members for members, _ in layers])
     bounds = np.full((len(store), 4), np.nan)
     for batch in store.batches(rows):
-        bounds[batch] = shapely.bounds(store.as_given(batch))
+        bounds[batch] = store.bounds_as_given(batch)
     if np.isnan(bounds).all():
         return ""
     backdrop, grid = _backdrop(origin, image)

@@ -13,6 +13,7 @@ from overlens.imagery.picture import GREY, Colour
 from overlens.labels.names import NOT_OBSERVED
 from overlens.review.corrected import corrected
 from overlens.review.map import draw_map
+from overlens.review.origin import Origin
 from overlens.review.store import Reviews
 from overlens.review.totals import REJECTED, UNCLEAR
 from overlens.scoring.report import legend, table, titled_page
@@ -35,7 +36,7 @@ def limits(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
-def situation_report(reviews: Reviews, summary: dict[str, Any]) -> str:
+def situation_report(reviews: Reviews, summary: dict[str, Any], imagery: Origin | None) -> str:
     noun, totals = _NOUNS[summary["task"]], summary["totals"]
     names = [total["name"] for total in totals if total["name"] not in (REJECTED, UNCLEAR)]
     colours = dict(zip(names, cycle((*COLOURS[:-1], *_MORE_COLOURS)), strict=False))
@@ -49,7 +50,7 @@ def situation_report(reviews: Reviews, summary: dict[str, Any]) -> str:
     why = ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
     sections = {
         "Totals": _totals(summary, noun) + _chart(totals, colours),
-        "Map": _map(reviews, colours),
+        "Map": _map(reviews, colours, imagery),
         "What is not counted": _paragraphs(
             f"{hidden} ({why})." if why else f"{hidden}.", " ".join(limits(summary | {"not_observed": 0}))
         ),
@@ -87,8 +88,8 @@ def _chart(totals: list[dict[str, Any]], colours: dict[str, Colour]) -> str:
     return f"<p><svg {frame}>{''.join(parts)}</svg></p>"
 
 
-def _map(reviews: Reviews, colours: dict[str, Colour]) -> str:
-    layer, origin, image = corrected(reviews), reviews.origin(), None
+def _map(reviews: Reviews, colours: dict[str, Colour], imagery: Origin | None) -> str:
+    layer, image = corrected(reviews), None
     shown, caption = ~layer.rejected, "The model's classes, with the corrections that have been made."
     # A CSV file states no CRS either, but its shapes share one map.
     if layer.store.crs is None and reviews.path.suffix.lower() != ".csv" and len(names := Counter(layer.images)) > 1:
@@ -98,7 +99,7 @@ def _map(reviews: Reviews, colours: dict[str, Colour]) -> str:
     key = legend([*colours, NOT_OBSERVED], [*colours.values(), GREY])
     colours = {NOT_OBSERVED: GREY} | colours
     layers = [(np.flatnonzero(shown & (layer.labels == name)), colour) for name, colour in colours.items()]
-    return draw_map(layer.store, layers, origin, image) + key + _paragraphs(caption)
+    return draw_map(layer.store, layers, imagery, image) + key + _paragraphs(caption)
 
 
 def _method(reviews: Reviews, summary: dict[str, Any], noun: str) -> str:
@@ -112,7 +113,7 @@ def _method(reviews: Reviews, summary: dict[str, Any], noun: str) -> str:
         f"{source}. This report was written by overlens on {datetime.now(UTC):%Y-%m-%d at %H:%M} UTC.",
         f"The observed {noun}s were divided into {summary['strata']} strata by the model's class and score, and "
         f"put in a random order within each. {summary['sampled']:,} were reviewed in that order, and each verdict "
-        "is weighted by the size of its stratum. Reviews made outside the sample change the map, but not the estimate.",
+        "is weighted by the size of its stratum. Reviews of other features change the map, but not the estimate.",
         "The intervals are stratified score (Wilson) intervals, each for one total. They allow for the chance of "
         "sampling, and take the verdicts to be true. Damage or detail that imagery does not show is beyond them. "
         + (more.format(**summary) if summary["more_reviews"] else ""),

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,6 +56,11 @@ class Result:
     def __len__(self) -> int:
         return len(self.store)
 
+    def presume_pixels(self) -> None:
+        """A GeoJSON file with no features reads as degrees, whatever its image was in."""
+        if not len(self) and self.path.suffix.lower() in (".geojson", ".json"):
+            self.store = replace(self.store, crs=None)
+
     @cached_property
     def layout(self) -> str:
         """A digest of the shapes in their order. Two results that share it have the same feature in each row."""
@@ -69,7 +75,8 @@ class Result:
     def predictions(self) -> Predictions:
         labels = self.text(self.label_column)
         if self.task == "buildings":
-            return Predictions((BUILDING,), np.zeros(len(self), dtype=np.int16), self.numbers("score"), None)
+            unseen = np.asarray(pyarrow.compute.equal(labels, NOT_OBSERVED))
+            return Predictions((BUILDING,), -unseen.astype(np.int16), self.numbers("score"), None)
         present = sorted(set(labels.unique().to_pylist()) - {"", NOT_OBSERVED})
         columns = self.columns_for(GRADES if self.task == "damage" else present)
         classes = GRADES if self.task == "damage" else tuple(dict.fromkeys([*columns, *present]))
@@ -122,7 +129,7 @@ class Result:
         return {spelt.get(column, column[2:]): column for column in self.probability_names}
 
     def _only_buildings(self) -> bool:
-        return set(self.text("class").unique().to_pylist()) <= {"", BUILDING}
+        return set(self.text("class").unique().to_pylist()) <= {"", BUILDING, NOT_OBSERVED}
 
 
 def _digest(*arrays: Any) -> str:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from overlens.arrays import Floats, Ids
-from overlens.review.result import Predictions
 from overlens.review.store import Reviews
 
 _MOST_CLASSES = 6  # rarer ones share a stratum
@@ -18,7 +17,11 @@ class Sample(NamedTuple):
 
     rows: Ids
     strata: Ids  # of each of `rows`
-    name: str = ""
+
+    @property
+    def name(self) -> str:
+        """It stands for this very order. It starts with a letter, so that a spreadsheet leaves it alone."""
+        return "s" + hashlib.sha256(self.rows.astype("<i4").tobytes()).hexdigest()[:12]
 
 
 def draw_sample(chosen: Ids, scores: Floats, rng: np.random.Generator) -> Sample:
@@ -48,14 +51,16 @@ def _stratify(chosen: Ids, scores: Floats) -> Ids:
 def sample_of(reviews: Reviews, *, keep: bool) -> Sample:
     """Return the result's sample. Once it is kept, only a run that observes other shapes changes it."""
     shown = reviews.predictions()
-    name = _name(reviews.result.layout, shown)
-    if (stored := reviews.arrays("sample", name)) is None:
-        drawn = draw_sample(shown.chosen, shown.scores, np.random.default_rng(int(name[1:], 16)))
+    observed = reviews.result.layout.encode() + np.packbits(shown.chosen >= 0).tobytes()
+    key = "s" + hashlib.sha256(observed).hexdigest()[:12]
+    if (stored := reviews.arrays("sample", key)) is None:
+        # Seeded by the shapes alone, a corrected copy would be sampled just where it was corrected, and look right.
+        drawn = draw_sample(shown.chosen, shown.scores, np.random.default_rng(int(reviews.result.version, 16)))
         if not keep:
-            return drawn._replace(name=name)
-        reviews.keep_arrays("sample", name, {"rows": drawn.rows, "strata": drawn.strata}, replace=False)
+            return drawn
+        reviews.keep_arrays("sample", key, drawn._asdict(), replace=False)
         return sample_of(reviews, keep=False)  # another tab may have been first
-    return Sample(stored["rows"], stored["strata"], name)
+    return Sample(**stored)
 
 
 def judged(reviews: Reviews, sample: Sample) -> Ids:
@@ -75,8 +80,3 @@ def next_in_sample(reviews: Reviews, count: int = 1) -> list[int]:
     """
     sample = sample_of(reviews, keep=True)
     return list(sample.rows[~judged(reviews, sample)][:count].tolist())
-
-
-def _name(layout: str, shown: Predictions) -> str:
-    """It starts with a letter, so that a spreadsheet leaves it alone."""
-    return "s" + hashlib.sha256(layout.encode() + np.packbits(shown.chosen >= 0).tobytes()).hexdigest()[:12]

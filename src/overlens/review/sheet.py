@@ -35,11 +35,12 @@ def read_sheet(reviews: Reviews, path: Path) -> int:
     items, verdicts, names = (table.column(name, ()) or [] for name in ("item", "verdict", "sample"))
     labels = {class_key(name): name for name in (*reviews.predictions().classes, NOT_OBSERVED, REJECTED)}
     labels[UNCLEAR] = NOT_OBSERVED
+    own_name = sample.name
     given: dict[int, str] = {}
     for item, verdict, name in zip(items, verdicts, names, strict=True):
         if not verdict:
             continue
-        if name != sample.name or not item.isdecimal() or not 1 <= int(item) <= len(sample.rows):
+        if name != own_name or not item.isdecimal() or not 1 <= int(item) <= len(sample.rows):
             raise LabelError(f"Item {item!r} of {path} is not from the sample of {reviews.path}. Write a new --sample.")
         label = labels.get(class_key(verdict)) or _grade(reviews, verdict, path)
         if label is None:

@@ -42,7 +42,10 @@ class Reviews:
 
     @cached_property
     def result(self) -> Result:
-        return Result(self.path)
+        result = Result(self.path)
+        if not len(result) and any(entry.subject.crs is None for entry in self.log.since(0)[-1:]):
+            result.presume_pixels()
+        return result
 
     def record(self, action: str, feature: int | None = None, **details: Any) -> Edit:
         """Write one of ACTIONS, and return it once it is on the disk. The details, all optional:
@@ -94,9 +97,13 @@ class Reviews:
 
     def predictions(self) -> Predictions:
         """Return what the model says of each row: after the latest refit, or else as in the result."""
-        if (stored := self.arrays("refit", self.result.version)) is None:
+        if not self.refit_stamp() or (stored := self.arrays("refit", self.result.version)) is None:
             return self.result.predictions
         return Predictions.of(tuple(stored["classes"].tolist()), stored["chosen"], stored["probabilities"])
+
+    def refit_stamp(self) -> int:
+        """Return a number that is 0 without a refit, and changes with each, whoever makes it."""
+        return self.log.stamp("refit", self.result.version) if self.log.path.exists() else 0
 
     def keep_predictions(self, refitted: Predictions) -> None:
         arrays = {name: getattr(refitted, name) for name in ("classes", "chosen", "probabilities")}
@@ -104,7 +111,7 @@ class Reviews:
 
     def origin(self) -> Origin | None:
         """Return what was remembered of the run that made this very result."""
-        stored = self.log.note("origin", self.result.version)
+        stored = self.log.note("origin", self.result.version) if self.log.path.exists() else None
         return None if stored is None else Origin.read_in(self.path.parent, stored)
 
     def remember(self, origin: Origin) -> None:
@@ -197,7 +204,9 @@ class Reviews:
         """Add an entry of the log to what is known, and return its feature."""
         result, subject, number = self.result, entry.subject, len(self._edits) + 1
         own_row = subject.layout == result.layout and subject.place.isdigit()
-        if (feature := self._features.setdefault(subject, int(subject.place) if own_row else -number)) < 0:
+        if entry.undoes is not None:  # it may have been made in another run's result than its edit was
+            feature = self._by_id[entry.undoes].feature
+        elif (feature := self._features.setdefault(subject, int(subject.place) if own_row else -number)) < 0:
             self._subjects[feature] = subject
         # That a building was accepted as one says nothing of its grade.
         label = entry.label if entry.task == result.task else None
