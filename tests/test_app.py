@@ -14,7 +14,7 @@ from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import HALF_METRE, MAGENTA, UTM, Scene, painted, read_layer, write_vectors
-from web import corners, serving
+from web import EVERYWHERE, corners, counts, serving
 
 import overlens
 from overlens.app import mvt
@@ -26,7 +26,6 @@ from overlens.labels.names import GRADES
 from overlens.review.store import Reviews
 
 ROOFS = shapely.box(*np.array([(20, 20, 50, 44), (100, 60, 130, 90), (180, 170, 220, 200)]).T)
-EVERYWHERE = corners(shapely.box(-179, -80, 179, 80))
 
 
 def pixel_of(point, crs, zoom):
@@ -47,11 +46,6 @@ def decoded(tile, folder, layer):
     meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer, CLIP="NO")
     shapes = apply_affine(shapely.from_wkb(wkb), Affine(1, 0, 0, 0, -1, mvt.EXTENT))
     return shapes, dict(zip(meta["fields"], fields, strict=True))
-
-
-def counts(site, url, area=EVERYWHERE, **query):
-    names = [each["name"] for each in site.ask(url)["classes"]]
-    return {k: n for k, n in zip(names, site.ask(f"{url}/counts", {"area": area}, **query)["counts"], strict=True) if n}
 
 
 @settings(max_examples=20)

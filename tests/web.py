@@ -75,3 +75,11 @@ def until(condition):
 def corners(shape, crs=WGS84):
     """Return a polygon as the page sends it."""
     return shapely.get_coordinates(reproject(shape, crs, WGS84))[:-1].tolist()
+
+
+EVERYWHERE = corners(shapely.box(-179, -80, 179, 80))
+
+
+def counts(site, url, area=EVERYWHERE, **query):
+    names = [each["name"] for each in site.ask(url)["classes"]]
+    return {k: n for k, n in zip(names, site.ask(f"{url}/counts", {"area": area}, **query)["counts"], strict=True) if n}

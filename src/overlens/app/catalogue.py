@@ -5,32 +5,29 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import shapely
 
 from overlens.app.frames import fits_the_map
+from overlens.app.whereabouts import Gazetteer, Whereabouts, is_cover
 from overlens.errors import LabelError, OverlensError
 from overlens.files import files_under
-from overlens.imagery.ground import WGS84, reproject_extent
+from overlens.imagery.ground import reproject_extent
 from overlens.imagery.mosaic import join_sources
 from overlens.imagery.pairings import pair_strips, phase_of, without_phase
-from overlens.imagery.source import RASTER_SUFFIXES, Source, gdal_settings, open_dataset, open_source
+from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
 from overlens.imagery.strips import Strip
-from overlens.labels.tables import read_unchecked
 from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
 from overlens.labels.xbd import GSD as XBD_GSD
 from overlens.labels.xbd import xbd_labels
-from overlens.tasks.landcover.rasters import MODEL_TAG
 
 _NOT_A_PICTURE = re.compile(r"\.confidence\.tiff$|(?<![a-z])d[set]m(?![a-z])", re.IGNORECASE)
 _LABEL_FOLDERS = ("masks", "labels", "targets")
 _SLOW_TO_READ = 20 << 20  # bytes
-_ENOUGH_SHAPES = 500
 
 
 class Options(NamedTuple):
@@ -60,13 +57,6 @@ def id_of(path: Path | str) -> str:
     return hashlib.sha256(os.fsencode(Path(path).resolve())).hexdigest()[:8]
 
 
-def is_cover(path: Path | str) -> bool:
-    if Path(path).suffix.lower() not in (".tif", ".tiff"):
-        return False
-    with ExitStack() as closing, gdal_settings():
-        return MODEL_TAG in open_dataset(str(path), closing).tags()
-
-
 class Catalogue:
     """A file that was named must be readable. One that was only found in a folder is passed over, with a note."""
 
@@ -84,11 +74,13 @@ class Catalogue:
                     results.append(Path(file))
                 else:
                     sources.append(open_source(file, options.bands))
-        self.entries += _places_of(sources)
-        places = list(self.entries)
-        for result in results:
-            with self._excusing(str(result)):
-                self._attach(result, places)
+        found = self._locate(results)
+        # A picture with no georeference, named after a result that has one, is a drawing of that result.
+        drawn = {result.with_suffix("") for result, where in found.items() if where and where.crs}
+        self.entries += _places_of(
+            [s for s in sources if s.placed_by or s.path in paths or Path(s.path).with_suffix("") not in drawn]
+        )
+        self._attach(found)
         if paths and not self.entries and not self.models:
             cause = self.notes[0] if self.notes else "Give rasters or results, or a folder that has some."
             raise OverlensError(f"{paths[0]} holds nothing to show. {cause}")
@@ -122,23 +114,34 @@ class Catalogue:
         files = (file for file in pictures + label_files(folder) if file.parent.parent not in xbd)
         return [str(file) for file in files if made.isdisjoint(file.resolve().parents)]
 
-    def _attach(self, result: Path, places: list[Entry]) -> None:
+    def _locate(self, results: list[Path]) -> dict[Path, Whereabouts | None]:
+        """Return the results, the newest last, since the map opens on that. A large one is not read yet."""
+        found: dict[Path, Whereabouts | None] = {}
+        for result in sorted(results, key=os.path.getmtime):
+            with self._excusing(str(result)):
+                found[result] = None if result.stat().st_size > _SLOW_TO_READ else Whereabouts.of(result)
+        return found
+
+    def _attach(self, results: dict[Path, Whereabouts | None]) -> None:
         """A result goes with the imagery under it. If that is in several places, or none, it gets its own."""
-        if len(places) == 1 and result.stat().st_size > _SLOW_TO_READ:
-            places[0].results.append(result)
-            return
-        extent, crs, stems = _whereabouts(result)
-        if extent is None and len(places) != 1:
-            raise LabelError(f"{result} has no features. To draw some, give it with its own scene alone.")
-        lying_on = [place for place in places if extent is None or _lies_on(place, extent, crs, stems)]
-        if not lying_on and crs is None and len(places) == 1 and places[0].extent is None:
-            lying_on = places
-        if len(lying_on) == 1:
-            lying_on[0].results.append(result)
-            return
-        scenes = [scene for place in lying_on for scene in place.scenes]
-        gsd = lying_on[0].gsd if lying_on else None
-        self.entries.insert(0, Entry(result.stem, id_of(result), scenes, [result], extent, crs, gsd))
+        places = list(self.entries)
+        index = Gazetteer([Whereabouts(p.extent, p.crs, {Path(file).stem for file in p.scenes}) for p in places])
+        for result, known in results.items():
+            if len(places) == 1 and (
+                known is None or known.extent is None or (known.crs is None and places[0].extent is None)
+            ):
+                places[0].results.append(result)
+                continue
+            with self._excusing(str(result)):
+                if (where := known or Whereabouts.of(result)).extent is None:
+                    raise LabelError(f"{result} has no features. To draw some, give it with its own scene alone.")
+                named = {number for number in index.named_by(where) if where.crs is None or places[number].xbd}
+                under = [places[number] for number in sorted(named | index.under(where))]
+                if len(under) == 1:
+                    under[0].results.append(result)
+                    continue
+                scenes, gsd = [scene for place in under for scene in place.scenes], under[0].gsd if under else None
+                self.entries.insert(0, Entry(result.stem, id_of(result), scenes, [result], *where[:2], gsd))
 
 
 def _disasters_of(root: Path) -> list[Entry]:
@@ -180,25 +183,3 @@ def _entry(files: list[str], **where: Any) -> Entry:
 def _home(file: str) -> Path:
     folder = Path(file).absolute().parent
     return folder.parent if phase_of(folder.name) or folder.name == "images" else folder
-
-
-def _whereabouts(result: Path) -> tuple[Any, str | None, set[str]]:
-    """Return a result's rough extent (None if it is empty), its CRS, and the images whose pixels it could be in."""
-    if is_cover(result):
-        source = open_source(str(result))
-        return source.outline, source.crs, {result.stem}
-    table = read_unchecked(result)
-    some = table.store.taken(np.arange(0, len(table.store), 1 + len(table.store) // _ENOUGH_SHAPES))
-    names = table.columns["image"].unique().to_pylist() if "image" in table.columns.column_names else ()
-    extent = shapely.box(*some.total_bounds) if len(some) else None
-    return extent, some.crs, {Path(str(name)).stem for name in names} or {result.stem}
-
-
-def _lies_on(place: Entry, extent: Any, crs: str | None, stems: set[str]) -> bool:
-    if place.extent is None:
-        return (crs is None or place.xbd is not None) and any(Path(file).stem in stems for file in place.scenes)
-    if place.crs != crs and place.crs and not fits_the_map(place.extent.bounds, place.crs):
-        return False
-    if crs is None or place.crs is None:
-        return crs is None and bool(place.extent.intersects(extent))
-    return bool(reproject_extent(place.extent, place.crs, WGS84).intersects(reproject_extent(extent, crs, WGS84)))

@@ -32,7 +32,7 @@ class CloseUp:
 
     def describe(self) -> dict[str, Any]:
         model, row = self._layer.predictions, self._feature
-        review = self._layer.reviews.current().get(row, Review(row))
+        review = self._layer.standing().get(row, Review(row))
         known = row >= 0 and model.probabilities is not None and model.labels(row) != NOT_OBSERVED
         chances = model.probabilities[row] if known and model.probabilities is not None else np.empty(0)
         return {

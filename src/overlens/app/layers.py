@@ -26,11 +26,11 @@ class Layer:
 
     def __init__(self, path: Path, frame: Frame, crs: str | None, truth: str | None = None) -> None:
         self.path, self.frame, self.crs, self.truth = path, frame, crs, truth
-        self.reviews = Reviews(path)
+        self.reviews, self.written = Reviews(path), time_written(path)
         self._lock = threading.Lock()
         self._loaded: Future[None] | None = None
         self._shown: Shown | None = None
-        self._refits = 0
+        self._refit: int | None = None
         self.predictions: Predictions
         self._cells: Ids
         self._bounds: Floats  # (4, n), on the map
@@ -55,16 +55,18 @@ class Layer:
         """Return the features as they stand, after the edits of every tab and process."""
         self.load().result()
         with self._lock:
-            edits = self.reviews.since(0)
-            revision = f"{len(edits)}.{self._refits}"
+            if (refit := self.reviews.refit_stamp()) != self._refit:
+                self.predictions, self._refit = self.reviews.predictions(), refit
+            revision = f"{len(self.reviews.since(0))}.{refit}.{self.written}"
             if self._shown is None or self._shown.revision != revision:
-                self._shown = self._with_reviews(revision, self.reviews.current())
+                self._shown = self._with_reviews(revision, self.standing())
             return self._shown
 
-    def take_up_refit(self) -> None:
-        with self._lock:
-            self.predictions = self.reviews.predictions()
-            self._refits += 1
+    def standing(self) -> dict[int, Review]:
+        """Return the reviews, with the labels that people gave before the result was written."""
+        reviews = self.reviews.current()
+        settled = ((row, label) for row, label in self.reviews.labels().items() if label)
+        return reviews | {row: reviews.get(row, Review(row))._replace(label=label) for row, label in settled}
 
     def cell_of(self, review: Review) -> int:
         return int(self._cells[review.feature]) if review.feature >= 0 else self.frame.cell_of(review.image)
@@ -84,7 +86,9 @@ class Layer:
 
     def _read(self) -> None:
         result, frame = self.reviews.result, self.frame
-        if result.store.crs and frame.crs is None and frame.images:
+        if in_pixels := frame.crs is None and bool(frame.images):
+            result.presume_pixels()
+        if result.store.crs and in_pixels:
             raise LabelError(f"{self.path} is in map coordinates, but the imagery has no georeference.")
         self.crs = result.store.crs or self.crs
         self._cells = np.zeros(len(result), dtype=np.int32)
@@ -94,11 +98,11 @@ class Layer:
             self._cells = np.array(cells, dtype=np.int32)[names.indices.to_numpy()]
         self._bounds = np.empty((4, len(result)))
         for rows in result.store.batches():
-            corners = shapely.bounds(result.store.as_given(rows)).reshape(-1, 2)
+            corners = result.store.bounds_as_given(rows).reshape(-1, 2)
             moved = frame.points(corners, self.crs, self._cells[rows].repeat(2))
-            self._bounds[:, rows] = np.sort(moved.reshape(-1, 2, 2), axis=1).reshape(-1, 4).T
+            ends = moved[::2], moved[1::2]
+            self._bounds[:, rows] = np.hstack([np.minimum(*ends), np.maximum(*ends)]).T
         self._bounds[:, ~np.isfinite(self._bounds).all(axis=0)] = np.nan
-        self.predictions = self.reviews.predictions()
         pyarrow.default_memory_pool().release_unused()
 
     def _shapes(self, rows: Ids) -> Shapes:
@@ -129,6 +133,10 @@ class Layer:
             bounds[:, list(drawn)], shapes = shapely.bounds(moved).T, dict(zip(drawn, moved, strict=True))
         features = np.append(np.arange(count), np.array(added, dtype=int))
         return Shown(revision, classes, features, kinds, scores, reviewed, bounds, shapes, self._shapes)
+
+
+def time_written(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
 
 
 def drawn_area(corners: Floats) -> Any:

@@ -17,7 +17,7 @@ from overlens.app.catalogue import Entry, Options, id_of
 from overlens.app.cover import Cover
 from overlens.app.frames import Frame, fits_the_map
 from overlens.app.imagery import Imagery
-from overlens.app.layers import Layer
+from overlens.app.layers import Layer, time_written
 from overlens.errors import OutputError, OverlensError
 from overlens.imagery.ground import apply_affine, metres_per_unit, reproject
 from overlens.imagery.mosaic import Mosaic, overlap_widely
@@ -70,6 +70,15 @@ class Place:
                         if not any(path.glob(".*.tif.*")):
                             self._add_cover(path, rasters)
             return dict(self._layers), dict(self._covers)
+
+    def up_to_date(self, id: str) -> Layer:
+        """Return a layer, opened anew if a command has replaced its file."""
+        with self._lock:
+            layer = self._layers[id]
+            if time_written(layer.path) not in (None, layer.written):
+                del self._layers[id]
+                self._add_layer(layer.path, layer.truth)
+            return self._layers[id]
 
     def new_name(self, kind: str, suffix: str = "") -> Path:
         """Return a path in the place's folder that nothing has or had: not even the reviews of a deleted result."""

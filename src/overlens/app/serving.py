@@ -71,6 +71,7 @@ def serve(paths: Sequence[str], options: Options, *, host: str, port: int | None
         if browser:  # a text browser would not return
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         with small_cache(), suppress(KeyboardInterrupt):
+            workspace.read_ahead()
             _run(create_server(workspace, access), listener)
 
 

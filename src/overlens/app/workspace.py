@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +41,14 @@ class Workspace:
             if id not in self._places:
                 self._places[id] = Place(self.entries[id], self.options, Path(self._scratch.name))
             return self._places[id]
+
+    def read_ahead(self) -> None:
+        """Read the result that the page will open on, while the browser starts. The page is told of any error."""
+        entry, *others = self.entries.values()
+        if not others and entry.results:
+            with suppress(OverlensError):
+                for layer in list(self.place(entry.id).results()[0].values())[-1:]:
+                    layer.load()
 
     def models(self) -> dict[str, Model]:
         """Return the starters, those that were given, and those that were refitted in any place."""

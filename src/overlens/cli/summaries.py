@@ -1,7 +1,8 @@
 """Each command's summary, in words."""
 
+import os
+import shlex
 from collections.abc import Iterator
-from subprocess import list2cmdline
 from typing import Any, TypeAlias
 
 Summary: TypeAlias = dict[str, Any]
@@ -170,8 +171,9 @@ def demo(summary: Summary) -> str:
     if summary["rendered"]:
         lines.insert(0, f"The scene, {summary['scene']}, is rendered. It is not real imagery.")
         lines.append(f"Score on the rendered scene: {_counts(summary['score'])}")
-    files = list2cmdline([summary["scene"], summary["output"]])  # double quotes suit every shell
-    lines.append(f"Open it in the web map: overlens view {files}")
+    files = [summary["scene"], summary["output"]]
+    quoted = " ".join(f'"{file}"' for file in files) if os.name == "nt" else shlex.join(files)
+    lines.append(f"Open it in the web map: overlens view {quoted}")
     return "\n".join(lines)
 
 

@@ -43,7 +43,8 @@ ThePlace = Annotated[Place, Depends(_place)]
 
 
 def _layer(place: ThePlace, layer: str) -> Layer:
-    return one_of(place.results()[0], layer, "result")
+    one_of(place.results()[0], layer, "result")
+    return place.up_to_date(layer)
 
 
 def _cover(place: ThePlace, cover: str) -> Cover:

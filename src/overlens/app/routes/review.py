@@ -26,6 +26,7 @@ class Change(BaseModel):
     action: str
     layout: str  # of the result that the page shows
     tab: Annotated[str, Field(max_length=100)]
+    id: Annotated[str | None, Field(max_length=100)] = None  # a browser may send a request twice
     feature: int | None = None
     label: str | None = None
     corners: Corners | None = None
@@ -50,13 +51,13 @@ def edit(layer: Reviewable, change: Change) -> dict[str, Any]:
     if change.layout != layer.reviews.result.layout:
         raise HTTPException(409, f"{layer.path.name} has been replaced since this page was opened. Reload the page.")
     if change.action == UNDO:
-        done = layer.reviews.undo(change.tab)
+        done = layer.reviews.undo(change.tab, change.id)
     else:
         shape, image = area_of(change.corners) if change.corners else None, None
         if shape is not None:
             shape = shape if change.feature is None else layer.shown().redrawn(change.feature, shape)
             shape, image = layer.off_the_map(shape, change.feature)
-        details = change.model_dump(include={"label", "sample", "tab"})
+        details = change.model_dump(include={"label", "sample", "tab", "id"})
         done = layer.reviews.record(change.action, change.feature, shape=shape, image=image, **details)
     return {"id": done.id, "feature": done.feature} if done else {"id": None, "feature": None}
 
@@ -85,7 +86,7 @@ def estimate(layer: Reviewable, width: Width = 0.1) -> dict[str, Any]:
 def refit(
     workspace: TheWorkspace, place: ThePlace, layer: Reviewable, model: Annotated[str | None, Body(embed=True)] = None
 ) -> dict[str, Any]:
-    origin = imagery_of(place, layer)
+    origin = _unless_remembered(place, layer)
     if origin:
         chosen = one_of(workspace.models(), model or layer.reviews.result.task, "model")
         # Unless it is named, the starter is refused for a result that it did not make.
@@ -94,7 +95,6 @@ def refit(
     def work(progress: Progress) -> dict[str, Any]:
         output = place.new_name("refit", ".onnx")
         summary = overlens.refit(layer.reviews, output, workers=place.options.workers, progress=progress, **origin)
-        layer.take_up_refit()
         return summary | {"of": str(layer.path.absolute())}
 
     return workspace.start(place, "refit", work).describe()
@@ -102,13 +102,15 @@ def refit(
 
 @router.post("/training")
 def training(place: ThePlace, layer: Reviewable) -> dict[str, Any]:
-    return overlens.export(layer.reviews, training=place.new_name("training"), **imagery_of(place, layer))
+    return overlens.export(layer.reviews, training=place.new_name("training"), **_unless_remembered(place, layer))
+
+
+def _unless_remembered(place: Place, layer: Layer) -> dict[str, Any]:
+    return {} if layer.reviews.origin() else imagery_of(place, layer)
 
 
 def imagery_of(place: Place, layer: Layer) -> dict[str, Any]:
-    """Return the place's imagery as arguments, for a result whose own is not remembered."""
-    if layer.reviews.origin():
-        return {}
+    """Return the part of the place's imagery that a result came from, as arguments."""
     if not place.sides:
         raise OverlensError(f"This needs the imagery of {layer.path.name}. Give it to `overlens view` too.")
     before, after = (files_of([strip.mosaic for strip in place.sides.get(side, ())]) for side in ("before", "after"))

@@ -13,7 +13,7 @@ from starlette.background import BackgroundTask
 
 import overlens
 from overlens.app.routes.lookups import Corners, TheCover, TheLayer, ThePlace, TheWorkspace, area_of, one_of
-from overlens.app.routes.review import Reviewable, Width
+from overlens.app.routes.review import Reviewable, Width, imagery_of
 from overlens.app.runs import plan_run
 from overlens.labels.output import DRIVERS
 from overlens.tasks.landcover.rasters import companions
@@ -53,8 +53,11 @@ def download(layer: TheLayer, format: str) -> FileResponse:
 
 
 @router.get("/layers/{layer}/report")
-def report(layer: Reviewable, width: Width = 0.1) -> FileResponse:
-    return _made(f"{layer.path.stem}-report.html", lambda to: overlens.estimate(layer.reviews, width=width, report=to))
+def report(place: ThePlace, layer: Reviewable, width: Width = 0.1) -> FileResponse:
+    options = imagery_of(place, layer) if place.sides else {}
+    options.pop("pre", None)
+    name = f"{layer.path.stem}-report.html"
+    return _made(name, lambda path: overlens.estimate(layer.reviews, width=width, report=path, **options))
 
 
 @router.get("/covers/{cover}/download")

@@ -11,9 +11,10 @@ import { layerUrl, live, state, update } from "./state.js";
 import { refreshLayer, refreshSelected } from "./sync.js";
 import { className, noun, percent } from "./words.js";
 
+const unique = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
 // A copy of a tab gets the same storage, but must not undo the first one's edits.
 const reloaded = performance.getEntriesByType("navigation")[0]?.type === "reload";
-const TAB = (reloaded && sessionStorage.getItem("tab")) || crypto.getRandomValues(new Uint32Array(3)).join("-");
+const TAB = (reloaded && sessionStorage.getItem("tab")) || unique();
 sessionStorage.setItem("tab", TAB);
 
 export const isClassifier = () => ["damage", "classify"].includes(state.info.task);
@@ -35,8 +36,9 @@ export function createJudge({ isActive, upNext, skip, ending, sample = false }) 
   }
 
   async function send(action, details) {
-    const saved = await post(`${layerUrl()}/edits`, { action, tab, layout: state.info.layout, ...details }).catch(
-      (error) => Promise.reject(new Error(`Not saved. ${error.message}`)),
+    const change = { action, tab, id: unique(), layout: state.info.layout, ...details };
+    const saved = await post(`${layerUrl()}/edits`, change).catch((error) =>
+      Promise.reject(new Error(`Not saved. ${error.message}`)),
     );
     await refreshLayer();
     return saved.feature;

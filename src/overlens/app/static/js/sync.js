@@ -29,6 +29,7 @@ export const refreshLayer = latest(async () => {
     location.reload(); // the features are others now
   else if (info.error) update({ layerError: info.error.message, info: null });
   else if (info.ready) update({ info });
+  else setTimeout(refreshLayer); // the server holds each request until it is ready, or for a second
 });
 
 export const refreshSelected = latest(async () => {
