@@ -10,6 +10,7 @@ import overlens
 from overlens.cli import summaries
 from overlens.errors import LabelError, OutputError
 from overlens.imagery.ground import apply_affine, reproject
+from overlens.review.result import Result
 
 HOUSES = shapely.box(
     *np.array([(x, y, x + 14 + x % 5, y + 12 + y % 7) for x in (20, 63, 111, 152) for y in (20, 57, 103)]).T
@@ -147,3 +148,9 @@ def test_layers_csv_points_and_pixels(tmp_path, bright):
     assert run(photo, write_vectors(tmp_path / "pixels.gpkg", [*HOUSES, GONE], None)) == [0, 12, 1, 0]
     with pytest.raises(LabelError, match="no CRS"):
         run(scene, tmp_path / "pixels.gpkg")
+
+
+def test_reviewing_knows_what_was_not_observed(tmp_path):
+    columns = {"status": ["new", "missing", "not-observed"], "score": [0.9, None, None], "class": ["building"] * 3}
+    path = write_vectors(tmp_path / "a.gpkg", shapely.box([0, 20, 40], 0, [10, 30, 50], 10), columns=columns)
+    assert Result(path).predictions.labels().tolist() == ["building", "building", "not-observed"]

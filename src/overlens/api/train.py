@@ -14,7 +14,7 @@ from overlens.errors import OverlensError, require_positive, require_seed
 from overlens.files import PathLike, as_list, publishing, require_model_name
 from overlens.imagery.look import LookLike
 from overlens.labels.dataset import Data
-from overlens.labels.names import TASKS
+from overlens.labels.names import REVIEWS, TASKS
 from overlens.progress import Progress, silent
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,8 @@ def train(
         datasets = labelled.open(task, "train")
         for dataset in datasets:
             log.info("%s", dataset.describe())
-        trainer = _trainer(task, datasets, parent, hierarchy, recipe, ratio, presume_empty=aoi is None)
+        bounded = aoi is not None or any(dataset.layout == REVIEWS for dataset in datasets)
+        trainer = _trainer(task, datasets, parent, hierarchy, recipe, ratio, presume_empty=not bounded)
         if teachers:
             from overlens.training.buildings.teachers import Teachers
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typer import Typer
 
 import overlens
-from overlens.cli import data, experiments, landcover, mapping, modelling, synthesis
+from overlens.cli import data, experiments, landcover, mapping, modelling, review, synthesis, view
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(mapping.buildings, mapping.damage, mapping.objects, landcover.landcover, mapping.classify, landcover.landing),
+    *(view.view, review.refit, review.estimate, review.export),
     *(modelling.train, modelling.evaluate, modelling.quantise, modelling.wrap, modelling.score),
     *(synthesis.synth, experiments.run),
     *(data.inspect, data.convert, data.audit, mapping.demo),

@@ -28,6 +28,7 @@ Classes = Annotated[Path | None, Option(metavar="FILE", help="A CSV or JSON tabl
 Flips = Annotated[bool, Option("--flips", help="Average four mirrored views of buildings. Four times as slow.")]
 Fine = Annotated[bool, Option("--fine", help="Find more small buildings, at the finest pixel size. Slower.")]
 Complete = Annotated[bool, Option("--complete", help="Nothing in the imagery is left unlabelled.")]
+Embeddings = Annotated[bool, Option("--embeddings", help="Keep what `refit` needs beside the output.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]
 

@@ -1,5 +1,7 @@
 """Each command's summary, in words."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -196,6 +198,9 @@ def demo(summary: Summary) -> str:
     if summary["rendered"]:
         lines.insert(0, f"The scene, {summary['scene']}, is rendered. It is not real imagery.")
         lines.append(f"Score on the rendered scene: {_counts(summary['score'])}")
+    files = [summary["scene"], summary["output"]]
+    quoted = " ".join(f'"{file}"' for file in files) if os.name == "nt" else shlex.join(files)
+    lines.append(f"Open it in the web map: overlens view {quoted}")
     return "\n".join(lines)
 
 

@@ -34,6 +34,7 @@ _CURVED_WKB = range(8, 18)
 _LONGITUDES = ("longitude", "lon", "lng", "xlong", "long")
 _LATITUDES = ("latitude", "lat", "ylat")
 _WGS84 = "EPSG:4326"
+_ENOUGH_TO_PLACE = 500  # shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +136,23 @@ def read_table(
         return _table(path, columns, wkb, crs, buildings=buildings, points=points)
 
 
+def read_unchecked(path: Path) -> Table:
+    """Read every row of a layer that overlens wrote. Few shapes are parsed, so a million rows are read quickly."""
+    with reading(path):
+        if "parquet" in path.suffix.lower():
+            table, geometry, crs = read_geoparquet(path)
+            columns, wkb = table.drop_columns(geometry), table[geometry]
+        else:
+            columns, wkb, crs = _read_ogr(path, only_polygon_layer(path, "a copy that has only one"), False)
+        columns = _writable(columns)
+    wkb = _plain(wkb.combine_chunks()).cast("large_binary")
+    some = Table(path, ShapeStore(wkb[:: 1 + len(wkb) // _ENOUGH_TO_PLACE], crs), columns, [])
+    if len(wkb) and np.isnan(some.store.bounds).all():
+        raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
+    placed = not len(wkb) or (some._on_map and credible_crs(crs, some.store.total_bounds))
+    return Table(path, ShapeStore(wkb, crs if placed else None), columns, [])
+
+
 def _table(path: Path, columns: Any, wkb: Any, crs: str | None, *, buildings: bool = False, points: bool) -> Table:
     make_store = _AsWritten if points else ShapeStore
     columns = _writable(columns)
@@ -216,6 +234,7 @@ def _read_ogr(path: Path, layer: str | None, buildings: bool, **options: str) ->
         warnings.simplefilter("ignore")
         # Unlike the other reader, this one has to be told what a Shapefile without a .cpg is in.
         encoding = pyogrio.read_info(path, layer=layer)["encoding"] if path.suffix.lower() in (".shp", ".zip") else None
+        encoding = None if encoding == "UTF-8" else encoding  # GDAL recodes by the .cpg, unless it is told one
         meta, table = pyogrio.raw.read_arrow(
             path, layer=layer, where=where, encoding=encoding, return_fids=True, **options
         )
@@ -244,8 +263,8 @@ def _plain(array: Any) -> Any:
 
 
 def _has_curves(wkb: Any) -> bool:
-    heads = pyarrow.compute.binary_slice(_plain(wkb.combine_chunks()), 1, 5).unique().drop_null().to_pylist()
-    return any(int.from_bytes(head, "little") % 1000 in _CURVED_WKB for head in heads)
+    kinds = (pyarrow.compute.binary_slice(_plain(chunk), 1, 5).unique().drop_null() for chunk in wkb.chunks)
+    return any(int.from_bytes(head, "little") % 1000 in _CURVED_WKB for heads in kinds for head in heads.to_pylist())
 
 
 def _building_layer(path: Path) -> str | None:

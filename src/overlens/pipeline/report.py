@@ -10,7 +10,7 @@ from overlens.pipeline.checks import require_known
 from overlens.pipeline.results import pool
 from overlens.pipeline.steps import Made
 from overlens.pipeline.wording import condition_name, figure_name, figure_table
-from overlens.scoring.report import curves_chart, page, spread_chart, table
+from overlens.scoring.report import curves_chart, spread_chart, table, titled_page
 
 _LEAD = (
     "Each figure is the mean over repeats with different seeds. Intervals are Student's, and show how much training "
@@ -35,7 +35,7 @@ def report(folder: Path, title: str, figures: Sequence[str], trials: Sequence[di
             ["", *(key.replace("_", " ").replace("cpu", "CPU") for key in keys)],
             [[arm["arm"], *(f"{arm['budget'][key]:,g}" for key in keys)] for arm in arms],
         )
-    (folder / "report.html").write_text(page(title, _LEAD, sections, "{}"), encoding="utf-8")
+    (folder / "report.html").write_text(titled_page(title, _LEAD, sections), encoding="utf-8")
     notes = dict.fromkeys(note for run in runs for note in run["notes"])
     return Made({"figures": list(chosen), "results": groups, "notes": list(notes)})
 
