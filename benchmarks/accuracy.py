@@ -54,6 +54,17 @@ def left_out(data: Path, model: Path) -> None:
         print(f"  after five minutes ({steps} steps) on the west half: {described(after)}: {fewer:.0%} fewer errors")
 
 
+def on_xbd(model: str, test: Path) -> None:
+    for settings in ({"views": "both"}, {"fine": True}, {"flips": True}):
+        summary = overlens.evaluate(model, test, **settings)
+        small, error = summary["recall_by_area"]["under 40"], summary["calibration"]["error"]
+        print(f"{model} {settings}: {described(summary)}; under 40 m² {small}; calibration {error:.3f}", flush=True)
+        if after := summary.get("after"):
+            for name, figures in {"over 25°": after["over_25"], **after["angle_bins"], **after["by_collect"]}.items():
+                print(f"  after-images, {name}: F1 {figures['f1']:.3f} of {figures['tp'] + figures['fn']} buildings")
+            print(f"  before-images: { {name: round(each['f1'], 3) for name, each in summary['by_collect'].items()} }")
+
+
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--model", action="append", help="score this model on xbd/test, in place of the starter")
@@ -63,7 +74,7 @@ def main() -> None:
         left_out(options.data, options.left_out)
     else:
         for model in options.model or ["starter"]:
-            print(f"{model} on xbd/test: {described(overlens.evaluate(model, options.data / 'xbd' / 'test'))}")
+            on_xbd(model, options.data / "xbd" / "test")
 
 
 if __name__ == "__main__":
