@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import TypeAlias
 
 from overlens.errors import OutputError, OverlensError
+from overlens.links import public_name
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def as_list(paths: PathLike | Iterable[PathLike]) -> list[str]:
-    """Accept one path or several."""
+    """Accept one path or several. A URL comes back without its secrets."""
     listed = [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(p) for p in paths]
     if not listed:
         raise OverlensError("The list of inputs is empty. Give at least one path.")
-    return listed
+    return [public_name(path) for path in listed]
 
 
 def files_under(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:

@@ -13,6 +13,7 @@ from overlens.imagery.grid import plan_grid
 from overlens.imagery.mosaic import open_mosaics
 from overlens.imagery.picture import YELLOW, Outlines, draw_scene, encode_picture
 from overlens.labels.vectors import read_vectors
+from overlens.links import public_name
 from overlens.models.dense import Model
 from overlens.progress import Progress, silent
 from overlens.scoring.matching import compare
@@ -34,6 +35,7 @@ def demo(
     The rendered town's true footprints are known, so it is scored too.
     """
     folder = Path(output)
+    scene = None if scene is None else public_name(str(scene))
     prefix = "town" if scene is None else Path(scene).stem
     layer, picture, score = (folder / f"{prefix}-{end}" for end in ("buildings.gpkg", "buildings.png", "score.json"))
     for path in (layer, picture, score):

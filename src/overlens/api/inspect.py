@@ -13,9 +13,12 @@ from overlens.imagery.describe import assumptions, describe_mosaic
 from overlens.imagery.ground import crs_name
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import Reader
+from overlens.imagery.stac import is_item
 from overlens.labels.layouts import holds_labels
 from overlens.labels.names import TASKS
-from overlens.labels.vectors import VECTOR_SUFFIXES, read_vectors
+from overlens.labels.vector_files import NAMED_SUFFIXES
+from overlens.labels.vectors import read_vectors
+from overlens.links import public_name
 from overlens.models.card import Card
 from overlens.models.grids import grid_for
 from overlens.models.runtime import find_model, load, starter_names
@@ -39,7 +42,8 @@ def inspect(
     With any `task` but buildings, the path is read as training data for it.
     """
     require_positive(gsd=gsd)
-    name, file = str(path), Path(path)
+    name = public_name(str(path))
+    file = Path(name)
     if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):
         card = load(name, "buildings")[1]
         fields = card.model_dump(mode="json", exclude={"filter": {"asked", "cuts", "leaves"}})
@@ -50,7 +54,7 @@ def inspect(
         datasets = Labelled([name], gsd, bands, layer, class_column, object_size, classes).open(task, "all")
         data = [each.summary() | (each.describe_looks() if task == "buildings" else {}) for each in datasets]
         return {"kind": "data set", "data": data}
-    if file.suffix.lower() in VECTOR_SUFFIXES:
+    if file.suffix.lower() in NAMED_SUFFIXES and not is_item(name):
         return _describe_vectors(file, layer)
 
     mosaics = open_mosaics([name], bands=bands, gsd=gsd)

@@ -10,6 +10,7 @@ from overlens.api.searches import no_valid_pixel, open_scenes, search_summary
 from overlens.errors import OutputError, require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.mosaic import common_crs
+from overlens.imagery.opening import rasters_of
 from overlens.labels.output import DRIVERS, VectorOutput
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress, silent
@@ -47,7 +48,7 @@ def landcover(
     as_polygons = _is_vector(path)
     card = network.card
     mosaics, areas = open_scenes(as_list(scenes), bands=bands, gsd=gsd, aoi=aoi, layer=layer, dsm=dsm)
-    inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
+    inputs = [Path(file) for mosaic in mosaics for source in mosaic.sources for file in rasters_of(source.path)]
     inputs += [network.path, *(Path(file) for file in (dsm, aoi) if file)]
     mapping = Mapping(mosaics, network, areas=areas, tile=tile, workers=workers, joined=as_polygons)
     tally = Tally(card.classes, card.ids)

@@ -20,6 +20,7 @@ from overlens.imagery.ground import reproject_extent
 from overlens.imagery.mosaic import join_sources
 from overlens.imagery.pairings import pair_strips, phase_of, without_phase
 from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
+from overlens.imagery.stac import is_item
 from overlens.imagery.strips import Strip
 from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
 from overlens.labels.xbd import GSD as XBD_GSD
@@ -70,7 +71,7 @@ class Catalogue:
             with self._excusing(file):
                 if (suffix := Path(file).suffix.lower()) == ".onnx":
                     self.models.append(Path(file))
-                elif suffix in OBJECT_SUFFIXES or is_cover(file):
+                elif (suffix in OBJECT_SUFFIXES and not is_item(file)) or is_cover(file):
                     results.append(Path(file))
                 else:
                     sources.append(open_source(file, options.bands))

@@ -7,6 +7,7 @@ import signal
 import sys
 
 from overlens.errors import OverlensError
+from overlens.links import public_name, without_secrets
 
 
 def main() -> None:
@@ -23,7 +24,9 @@ def main() -> None:
     try:
         app(prog_name="overlens")
     except (OverlensError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        for argument in sys.argv:  # a URL may have been given where only a file will do
+            public_name(argument)
+        print(f"Error: {without_secrets(str(error))}", file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 Data = Annotated[list[str], Argument(help="Rasters beside a vector file, or a data set such as xBD, YOLO or COCO.")]
-Scenes = Annotated[list[str], Argument(help="Rasters, or folders of them.")]
+Scenes = Annotated[list[str], Argument(help="Rasters, folders of them, URLs or STAC items.")]
 Output = Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .parquet, .shp or .csv file.")]
 Mask = Annotated[Path | None, Option(metavar="FILE[:LAYER]", help="Polygons, or a raster, of ground that is hidden.")]
 Localiser = Annotated[str, Option(metavar="M", help="The buildings model that finds the buildings to grade.")]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from overlens.imagery.source import Source, gdal_settings, open_dataset
+from overlens.imagery.stac import find_item
 
 _DATE = re.compile(
     r"(?<![0-9])((?:19|20)\d\d)([-_.:/]?)([01]\d)\2([0-3]\d)(?:[T_ ]?([0-2]\d):?([0-5]\d):?([0-5]\d))?(?![0-9])"
@@ -46,6 +47,8 @@ def find_capture(source: Source) -> Capture | None:
 
 
 def _clues(source: Source) -> Iterator[tuple[str, str]]:
+    if item := find_item(source.path):
+        yield "its STAC item", str(item.properties.get("datetime") or item.properties.get("start_datetime"))
     with ExitStack() as closing, gdal_settings():
         dataset = open_dataset(source.path, closing)
         tags = dataset.tags() | dataset.tags(ns="IMAGERY")

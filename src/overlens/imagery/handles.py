@@ -1,9 +1,10 @@
 """Read raw pixels from files, on many threads, with a bounded number of files open."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,8 +17,11 @@ from rasterio.errors import RasterioError
 from overlens.arrays import Mask, Pixels
 from overlens.errors import ImageryError
 from overlens.imagery.grid import Window
+from overlens.imagery.opening import is_remote, start_afresh
 from overlens.imagery.photos import UPRIGHT, decode_whole
+from overlens.imagery.remote import network_settings, pauses
 from overlens.imagery.source import Source, gdal_settings, open_dataset
+from overlens.links import without_secrets
 
 _FILL_BELOW, _FILL_ABOVE = -9999, 1e30
 
@@ -25,6 +29,7 @@ _FILL_BELOW, _FILL_ABOVE = -9999, 1e30
 @dataclass
 class _Handle:
     dataset: Any = None
+    remote: bool = False
     closing: ExitStack = field(default_factory=ExitStack)
     lock: threading.Lock = field(default_factory=threading.Lock)
     users: int = 0
@@ -46,12 +51,18 @@ class Handles:
 
     def read(self, source: Source, window: Window) -> tuple[Pixels, Mask] | None:
         """Return the chosen bands as stored, and where they are valid; None if they are nowhere valid."""
-        with self.borrow(source) as dataset:
+        failures = 0
+        while True:
             try:
-                return _read(dataset, source, window)
+                with self._lend(source) as dataset:
+                    return _read(dataset, source, window)
+            except ImageryError as error:  # it no longer opens
+                raise ImageryError(f"{source.name} cannot be read{_place(source, window)}. {error}") from None
             except RasterioError as error:
-                near = f" near column {window.left * source.step[0]:.0f}, row {window.top * source.step[1]:.0f}"
-                raise _damaged(source, error, near) from error
+                if not (is_remote(source.path) and (waits := pauses()[failures:])):
+                    raise _unreadable(source, error, _place(source, window)) from None
+            time.sleep(waits[0])
+            failures += 1
 
     def close(self) -> None:
         self._close_idle(keep=0)
@@ -59,6 +70,14 @@ class Handles:
     @contextmanager
     def borrow(self, source: Source) -> Iterator[Any]:
         """Yield the file's rasterio dataset, upright, for this thread alone."""
+        try:
+            with self._lend(source) as dataset:
+                yield dataset
+        except RasterioError as error:
+            raise _unreadable(source, error) from None  # GDAL's own words can quote a signed URL
+
+    @contextmanager
+    def _lend(self, source: Source) -> Iterator[Any]:
         # Threads share a striped file's handle, and so its cache: each strip is then decoded once.
         key = (source.path, 0 if source.striped or source.orientation != UPRIGHT else threading.get_ident())
         with self._lock:
@@ -68,10 +87,15 @@ class Handles:
         try:
             with handle.lock, gdal_settings():
                 if handle.dataset is None:
-                    handle.dataset = _open(source, handle.closing)
-                yield handle.dataset
-        except RasterioError as error:
-            raise _damaged(source, error) from error
+                    handle.dataset, handle.remote = _open(source, handle.closing), is_remote(source.path)
+                try:
+                    with network_settings() if handle.remote else nullcontext():
+                        yield handle.dataset
+                except RasterioError:
+                    handle.dataset = None
+                    handle.closing.close()
+                    start_afresh(source.path)
+                    raise
         finally:
             with self._lock:
                 handle.users -= 1
@@ -96,11 +120,22 @@ def _open(source: Source, closing: ExitStack) -> Any:
         return decode_whole(open_dataset(source.path, stored), source.orientation, closing)
 
 
-def _damaged(source: Source, error: RasterioError, near: str = "") -> ImageryError:
-    return ImageryError(
-        f"{source.path} cannot be read{near}: {error.__cause__ or error} "
-        "The file is damaged or incomplete: get a new copy."
+def _place(source: Source, window: Window) -> str:
+    (rows, cols), (across, down) = window.shape, source.step
+    x, y = source.transform @ (window.left, window.top)
+    on_map = f" (x {x:.9g}, y {y:.9g})" if source.placed_by else ""
+    corner = f"column {window.left * across:.0f}, row {window.top * down:.0f}{on_map}"
+    return f" near {corner}, in the {cols * across:.0f} x {rows * down:.0f} pixels that start there"
+
+
+def _unreadable(source: Source, error: RasterioError, place: str = "") -> ImageryError:
+    remedy = (
+        "The connection keeps failing, or the file is damaged. Run the command again, or download the file."
+        if is_remote(source.path)
+        else "The file is damaged or incomplete: get a new copy."
     )
+    cause = without_secrets(str(error.__cause__ or error)).rstrip(". ")
+    return ImageryError(f"{source.path} cannot be read{place}: {cause}. {remedy}")
 
 
 def _read(dataset: Any, source: Source, window: Window) -> tuple[Pixels, Mask] | None:

@@ -13,16 +13,19 @@ import numpy as np
 import rasterio
 import shapely
 from affine import Affine
-from rasterio.enums import Resampling
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 
 from overlens.errors import ImageryError
 from overlens.files import files_under
 from overlens.imagery.bands import Bands, choose_bands, name_other_bands
-from overlens.imagery.ground import WGS84, apply_affine, metres_per_unit
+from overlens.imagery.ground import WGS84, apply_affine, keeping_together, metres_per_unit
+from overlens.imagery.opening import open_raster
 from overlens.imagery.photos import SIDEWAYS, UPRIGHT, read_orientation
+from overlens.imagery.stac import find_item
 from overlens.imagery.tile_names import WEB_MERCATOR, tile_transform
+from overlens.links import public_name, without_secrets
 
 RASTER_SUFFIXES = frozenset(
     (".tif", ".tiff", ".gtiff", ".vrt", ".png", ".jpg", ".jpeg", ".jp2", ".webp", ".bmp", ".img", ".ntf")
@@ -32,6 +35,7 @@ RENDERED = "Rendered by overlens; not a real place"  # the description in such a
 _SMALL_FILE_PX = 1024
 _LARGE_PHOTO_PX = range(4_000_000, 65_000_000)
 _SAME_ASPECT_PX = 1.5
+_LOSSY = {"JPEG", "YCbCr JPEG", "WEBP", "JP2OpenJPEG"}  # drivers and compressions
 
 # Images with no georeference are ordinary input here.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -57,6 +61,9 @@ class Source:
     orientation: int = UPRIGHT  # as in EXIF; the width and height are those after turning
     large_photo: bool = False  # slow to decode twice, yet small enough to hold
     rendered: bool = False
+    nodata: int | None = None  # if it is a whole number
+    masked: bool = False  # by an alpha band or a mask
+    lossy: bool = False
 
     @property
     def name(self) -> str:
@@ -119,10 +126,7 @@ class Source:
             width, height = self.width // factor, self.height // factor
             step = (float(factor), float(factor))
         else:
-            with (
-                gdal_settings(),
-                rasterio.open(self.path, overview_level=self.overviews.index(factor)) as level,
-            ):
+            with gdal_settings(), open_raster(self.path, overview_level=self.overviews.index(factor)) as level:
                 width, height = level.width, level.height
             step = (self.width / width, self.height / height)
         transform = self.transform @ Affine.scale(*step)
@@ -140,7 +144,7 @@ def open_dataset(path: str, closing: ExitStack) -> Any:
     """Open a raster until `closing` closes. One placed only by GCPs or RPCs is warped onto a map grid."""
     try:
         with gdal_settings():
-            dataset = rasterio.open(path)
+            dataset = open_raster(public_name(path))
             closing.callback(dataset.close)
             if dataset.transform.is_identity and (dataset.gcps[1] or dataset.rpcs):
                 has_alpha = any(tag.name == "alpha" for tag in dataset.colorinterp)
@@ -149,6 +153,8 @@ def open_dataset(path: str, closing: ExitStack) -> Any:
                     crs=dataset.gcps[1] or WGS84,
                     resampling=Resampling.bilinear,
                     add_alpha=not has_alpha and dataset.nodata is None,
+                    # GDAL would lay the scene at sea level, far from its place if the ground is high.
+                    **({} if dataset.gcps[1] else {"RPC_HEIGHT": dataset.rpcs.height_off}),
                 )
                 closing.callback(dataset.close)
     except RasterioError as error:
@@ -159,18 +165,21 @@ def open_dataset(path: str, closing: ExitStack) -> Any:
 
 
 def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
-    """Read a raster's header."""
+    """Read the header of a raster, given as a file, a URL or a STAC item."""
+    path = public_name(path)
     with ExitStack() as closing, gdal_settings():
         dataset = open_dataset(path, closing)
         if not dataset.count:
-            raise ImageryError(f"{path} holds no bands of its own. Give one of: {dataset.subdatasets}.")
-        chosen = choose_bands(dataset, bands)
+            parts = without_secrets(str(dataset.subdatasets))
+            raise ImageryError(f"{path} holds no bands of its own. Give one of: {parts}.")
+        chosen = choose_bands(dataset, bands, path, item.colours if (item := find_item(path)) else None)
         dtype = dataset.dtypes[chosen.indexes[0] - 1]
         if any(dataset.dtypes[band - 1] != dtype for band in chosen.indexes):
             raise ImageryError(f"{path} has bands of different types, {dataset.dtypes}. Convert them to one.")
         if dtype.startswith("complex"):
             raise ImageryError(f"{path} holds complex numbers, as radar does. Give optical imagery.")
         transform, crs, placed_by = _georeference(dataset, path)
+        has_alpha = ColorInterp.alpha in dataset.colorinterp  # later, rasterio would raise GDAL's stale complaints here
         source = Source(
             path=path,
             width=dataset.width,
@@ -186,6 +195,9 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             overviews=() if chosen.reason == "palette" else _overviews(dataset, path),
             large_photo=dataset.driver == "JPEG" and not placed_by and math.prod(dataset.shape) in _LARGE_PHOTO_PX,
             rendered=dataset.get_tag_item("TIFFTAG_IMAGEDESCRIPTION") == RENDERED,
+            nodata=int(dataset.nodata) if dataset.nodata is not None and dataset.nodata % 1 == 0 else None,
+            masked=has_alpha or MaskFlags.per_dataset in dataset.mask_flag_enums[0],
+            lossy=bool({dataset.driver, dataset.get_tag_item("COMPRESSION", "IMAGE_STRUCTURE")} & _LOSSY),
         )
         return source if placed_by else source.turned(read_orientation(dataset))
 
@@ -193,7 +205,7 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
 def find_rasters(paths: Iterable[str]) -> list[str]:
     """Expand folders into their rasters, naming each file once."""
     found: dict[Path, str] = {}
-    for path in paths:
+    for path in map(public_name, paths):
         files = [str(f) for f in files_under(Path(path), RASTER_SUFFIXES)] if Path(path).is_dir() else [path]
         if not files:
             raise ImageryError(f"{path} holds no imagery. Give a raster, or a folder that has some.")
@@ -207,20 +219,19 @@ def _georeference(dataset: Any, path: str) -> tuple[Affine, str | None, str | No
         raise ImageryError(f"{path} has a geotransform with a pixel size of zero. Georeference it again.")
     if not transform.is_identity:
         if not dataset.crs:
-            return transform, _crs_from_prj(Path(path).with_suffix(".prj")), "a world file"
-        return (
-            transform,
-            dataset.crs.to_wkt(),
-            "GCPs or RPCs" if isinstance(dataset, WarpedVRT) else "its header",
-        )
+            crs, placed_by = _crs_from_prj(Path(path)), "a world file"
+        else:
+            crs, placed_by = dataset.crs.to_wkt(), "GCPs or RPCs" if isinstance(dataset, WarpedVRT) else "its header"
+        west, east = sorted((transform.c, (transform @ (dataset.width, dataset.height))[0]))
+        return transform, crs and keeping_together(crs, west, east), placed_by
     if tile := tile_transform(Path(path).stem, dataset.width, dataset.height):
         return tile, WEB_MERCATOR, "its x-y-z name"
     return transform, None, None
 
 
-def _crs_from_prj(prj: Path) -> str | None:
+def _crs_from_prj(image: Path) -> str | None:
     """GIS programs save a .prj beside a world file, and GDAL's PNG, JPEG and TIFF drivers pass it over."""
-    if not prj.is_file():
+    if not (prj := next(filter(Path.is_file, map(image.with_suffix, (".prj", ".PRJ"))), None)):
         return None
     try:
         return str(rasterio.CRS.from_user_input(prj.read_text(encoding="utf-8-sig").strip()).to_wkt())

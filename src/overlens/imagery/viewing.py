@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from overlens.errors import OverlensError
 from overlens.imagery import atlanta
 from overlens.imagery.look import Look, parse_look
+from overlens.imagery.opening import is_remote
 from overlens.imagery.source import Source, gdal_settings, open_dataset
+from overlens.imagery.stac import find_item
 
 LOOK_TAGS = ("OFF_NADIR", "LOOK_AZIMUTH", "SUN_AZIMUTH")
 
@@ -48,6 +50,7 @@ def find_viewing(source: Source) -> Viewing | None:
     labels = [path.absolute().parent.parent / "labels" / f"{path.stem}.json"] if path.stem.endswith("_disaster") else []
     maxar = [_MAXAR_TILE.sub("", path.stem) + end for end in (".IMD", ".imd", ".XML", ".xml")]
     clues = (
+        *([partial(_from_properties, item.properties)] if (item := find_item(source.path)) else []),
         *(partial(_from_json, file) for file in (*(path.parent / name for name in items), *labels)),
         *(partial(_from_maxar_file, path.parent / name) for name in maxar),
         partial(_from_spacenet_name, source.path),
@@ -84,7 +87,10 @@ def _from_json(path: Path) -> Viewing:
     document = json.loads(path.read_bytes())
     if "properties" not in document:
         return _from_xbd(document["metadata"])
-    told = document["properties"]
+    return _from_properties(document["properties"])
+
+
+def _from_properties(told: Any) -> Viewing:
     if "view:azimuth" not in told:
         angles = map(told.get, ("view_angle", "satellite_azimuth", "sun_azimuth"))
         return _viewing("Planet's metadata", *angles, to_sensor=True)
@@ -119,7 +125,7 @@ def _from_tags(path: str) -> Viewing:
         if _NITF_TAGS[0] in tags:
             return _viewing("its NITF header", *map(tags.get, _NITF_TAGS), to_sensor=True)
         # For this domain GDAL tries dozens of vendors' file names, and over a network each is a request.
-        vendors = {} if "://" in path else dataset.tags(ns="IMD")
+        vendors = {} if is_remote(path) else dataset.tags(ns="IMD")
     if centres := [key for key, value in vendors.items() if key.endswith(".LOCATION_TYPE") and value == "Center"]:
         return _from_dimap(vendors, centres[0].removesuffix("LOCATION_TYPE"))
     return _from_maxar("\n".join(f"{key}={value}" for key, value in vendors.items()))
