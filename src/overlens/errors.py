@@ -1,5 +1,8 @@
 """Errors that users can act on. Each message gives the file, the cause and the remedy."""
 
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+
 
 class OverlensError(Exception):
     """Bad input. The command prints the message and exits with status 2."""
@@ -19,6 +22,17 @@ class ModelError(OverlensError):
 
 class OutputError(OverlensError):
     """A result cannot be written where it was asked for."""
+
+
+def did_you_mean(typed: str, known: Iterable[str], *, quote: Callable[[str], str] = repr) -> str:
+    """Return a question, and a space, if a known name is near the one that was typed.
+
+    >>> did_you_mean("Watter", ["grass", "water"]), did_you_mean("llama", ["grass", "water"])
+    ("Did you mean 'water'? ", '')
+    """
+    names = {name.casefold(): name for name in known}
+    nearest = get_close_matches(typed.casefold(), names, n=1)
+    return f"Did you mean {quote(names[nearest[0]])}? " if nearest else ""
 
 
 def require_score(min_score: float | None) -> None:

@@ -3,10 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from difflib import get_close_matches
 from pathlib import Path
 
-from overlens.errors import LabelError
+from overlens.errors import LabelError, did_you_mean
 from overlens.files import PathLike
 from overlens.imagery.mosaic import overlap_widely
 from overlens.imagery.pairings import Pairing, extents, open_sides, pair_strips, phase_of
@@ -108,10 +107,8 @@ def graded_beside(name: Path, pairings: list[Pairing], table: Table, column: str
 def spelt_grade(value: str, path: Path) -> str:
     spelling = re.sub(r"[\W_]", "", value.lower())
     if spelling not in _SPELLINGS:
-        nearest = get_close_matches(value.lower(), GRADES, n=1)
         raise LabelError(
-            f"{path} has the grade {value!r}. "
-            + (f"Did you mean {nearest[0]!r}? " if nearest else "")
-            + f"Write grades as {', '.join(GRADES)}, or leave the cell empty."
+            f"{path} has the grade {value!r}. {did_you_mean(value, GRADES)}"
+            f"Write grades as {', '.join(GRADES)}, or leave the cell empty."
         )
     return _SPELLINGS[spelling]

@@ -1,10 +1,11 @@
 """The card in a model file: all that is needed to run the model, to train it on, and to trust it."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from overlens.errors import ModelError
+from overlens.errors import ModelError, did_you_mean
 from overlens.imagery.bands import COLOURS, HEIGHT
 from overlens.imagery.grid import Scale
 from overlens.imagery.look import LEAN
@@ -236,5 +237,32 @@ def parse_card(metadata: dict[str, str], name: str) -> Card:
         ) from error
 
 
-def list_faults(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, fault['loc'])) or 'card'}: {fault['msg']}" for fault in error.errors())
+def list_faults(error: ValidationError, kind: type[BaseModel] | None = None, prefix: str = "") -> str:
+    """Given the `kind` that was checked, a key that it lacks gets the nearest one that it has."""
+    faults = []
+    for fault in error.errors():
+        key = prefix + ".".join(map(str, fault["loc"]))
+        if kind and fault["type"] == "extra_forbidden":
+            *tables, typed = (part for part in fault["loc"] if isinstance(part, str))
+            known = list(_keys(kind, ()))
+            # A key that is spelt rightly can be in the wrong table.
+            paths = [path for path in known if path[-1] == typed] or [p for p in known if list(p[:-1]) == tables]
+            names = {path[-1]: f"`{prefix}{'.'.join(path)}`" for path in reversed(paths)}
+            hint = did_you_mean(typed, names, quote=names.__getitem__).strip()
+            faults.append(f"`{key}` is unknown. {hint or 'Choose from: ' + ', '.join(reversed(names))}")
+        else:
+            faults.append(f"{key or 'card'}: {fault['msg']}")
+    return "; ".join(faults)
+
+
+def fault_sentence(error: ValidationError, kind: type[BaseModel], prefix: str = "") -> str:
+    faults = list_faults(error, kind, prefix)
+    return faults if faults.endswith("?") else f"{faults}."
+
+
+def _keys(kind: type[BaseModel], tables: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for name, field in kind.model_fields.items():
+        yield (*tables, name)
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if isinstance(inner, type) and issubclass(inner, BaseModel):
+                yield from _keys(inner, (*tables, name))

@@ -1,17 +1,16 @@
 """Refuse the keys and counts of an experiment that cannot be right."""
 
 from collections.abc import Collection, Iterable
-from difflib import get_close_matches
 from typing import Any
 
-from overlens.errors import OverlensError
+from overlens.errors import OverlensError, did_you_mean
 
 
 def require_known(keys: Iterable[str], known: Collection[str], prefix: str = "") -> None:
     for key in keys:
         if key not in known:
-            nearest = get_close_matches(key.lower(), known, n=1)
-            remedy = f"Did you mean `{prefix}{nearest[0]}`?" if nearest else f"Choose from: {', '.join(known)}."
+            hint = did_you_mean(key, known, quote=lambda name: f"`{prefix}{name}`")
+            remedy = hint.strip() or f"Choose from: {', '.join(known)}."
             raise OverlensError(f"`{prefix}{key}` is unknown. {remedy}")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from overlens.errors import LabelError
+from overlens.errors import LabelError, did_you_mean
 from overlens.labels.grades import spelt_grade
 from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.output import Features, VectorOutput
@@ -44,8 +44,9 @@ def read_sheet(reviews: Reviews, path: Path) -> int:
             raise LabelError(f"Item {item!r} of {path} is not from the sample of {reviews.path}. Write a new --sample.")
         label = labels.get(class_key(verdict)) or _grade(reviews, verdict, path)
         if label is None:
-            known = ", ".join([*reviews.predictions().classes, REJECTED, UNCLEAR])
-            raise LabelError(f"Item {item} of {path} has the verdict {verdict!r}. Write one of: {known}.")
+            known = [*reviews.predictions().classes, REJECTED, UNCLEAR]
+            remedy = f"{did_you_mean(verdict, known)}Write one of: {', '.join(known)}."
+            raise LabelError(f"Item {item} of {path} has the verdict {verdict!r}. {remedy}")
         if given.setdefault(int(sample.rows[int(item) - 1]), label) != label:
             raise LabelError(f"Item {item} is in {path} twice, with different verdicts. Keep one.")
 

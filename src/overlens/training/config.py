@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, Field, ValidationError
 
 from overlens.errors import ModelError
-from overlens.models.card import Positive, Strict, list_faults
+from overlens.models.card import Positive, Strict, fault_sentence
 from overlens.models.runtime import Runnable
 
 Range = Annotated[tuple[Positive, Positive], AfterValidator(lambda ends: (min(ends), max(ends)))]
@@ -177,6 +177,6 @@ def read_config(path: Path | None, kind: type[AnyConfig]) -> AnyConfig:
     try:
         return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
-        raise ModelError(f"{path}: {list_faults(error)}. The keys are listed in docs/training.md.") from error
+        raise ModelError(f"{path}: {fault_sentence(error, kind)} The keys are listed in docs/training.md.") from error
     except (OSError, ValueError) as error:
         raise ModelError(f"{path} cannot be read: {error}. Give a TOML file in UTF-8.") from error

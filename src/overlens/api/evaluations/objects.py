@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from overlens.errors import LabelError
+from overlens.errors import LabelError, did_you_mean
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.spelling import class_numbers
 from overlens.models.detector import LEAST_SCORE
@@ -32,7 +32,8 @@ def detect_on_labelled(
     if unknown := [
         name for name, number in zip(names, class_numbers(names, search.classes), strict=True) if number < 0
     ]:
-        notes.append(f"Labels of classes that {model} lacks are left out: {', '.join(unknown)}.")
+        hint = did_you_mean(unknown[0], [name for name in search.classes if name not in names])
+        notes.append(f"Labels of classes that {model} lacks are left out: {', '.join(unknown)}. {hint}".strip())
 
     oriented = card.oriented and all_oriented(datasets)
     outcome = Outcome.of(compare_with_labels(search, scenes, LEAST_SCORE, oriented, progress))

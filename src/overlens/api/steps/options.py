@@ -12,7 +12,7 @@ from overlens.api.steps.plan import DATA_KEYS
 from overlens.api.train import require_torch, train
 from overlens.errors import OverlensError, require_positive
 from overlens.files import as_list
-from overlens.models.card import list_faults
+from overlens.models.card import fault_sentence
 from overlens.pipeline.checks import require_count, require_known
 from overlens.pipeline.digests import digest
 from overlens.pipeline.steps import Table, leaves
@@ -114,11 +114,7 @@ def _check_values(name: str, table: Table, kinds: Mapping[str, Any]) -> None:
 
 
 def _check_config(kind: type[BaseModel], table: Table, prefix: str) -> None:
-    require_known(table, kind.model_fields, prefix)
-    for key, value in table.items():
-        if isinstance(value, dict) and isinstance(inner := kind.model_fields[key].default, BaseModel):
-            _check_config(type(inner), value, f"{prefix}{key}.")
     try:
         kind.model_validate(table)
     except ValidationError as error:
-        raise OverlensError(f"{prefix}{list_faults(error)}.") from error
+        raise OverlensError(fault_sentence(error, kind, prefix)) from error

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from overlens.arrays import Floats
-from overlens.errors import OverlensError
+from overlens.errors import OverlensError, did_you_mean
 from overlens.labels.spelling import class_key, class_numbers
 from overlens.synthesis.mesh import placed
 from overlens.synthesis.projection import View, flatten
@@ -81,7 +81,8 @@ def shapes_for(classes: Sequence[str], meshes: Sequence[str]) -> dict[str, Shape
         else:
             number, model = 0 if len(classes) == 1 else -1, given
         if number < 0:
-            raise OverlensError(f"--mesh {given} names no class. Give CLASS=MODEL with one of: {', '.join(classes)}.")
+            remedy = f"{did_you_mean(name, classes)}Give CLASS=MODEL with one of: {', '.join(classes)}."
+            raise OverlensError(f"--mesh {given} names no class. {remedy}")
         built_in = {shape.name: shape for shape in _NAMES}
         shapes[classes[number]] = built_in.get(model.lower()) or _from_file(Path(model))
     return shapes

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from overlens.arrays import Ids
-from overlens.errors import OverlensError
+from overlens.errors import OverlensError, did_you_mean
 from overlens.labels.spelling import class_key
 
 # In this order, so that the worst of several pixels is their maximum.
@@ -35,7 +35,8 @@ def rate_classes(names: dict[int, str], clear: Sequence[str] | None, avoid: Sequ
 
     def chosen(asked: Sequence[str], option: str) -> set[int]:
         if unknown := [name for name in asked if class_key(name) not in keys.values()]:
-            raise OverlensError(f"{file} has no class {unknown[0]!r}. Give {option} some of: {listing}.")
+            hint = did_you_mean(unknown[0], names.values())
+            raise OverlensError(f"{file} has no class {unknown[0]!r}. {hint}Give {option} some of: {listing}.")
         return {index for index, key in keys.items() if key in map(class_key, asked)}
 
     firm = {index for index, key in keys.items() if key in _FIRM}
