@@ -13,6 +13,7 @@ from overlens.errors import OverlensError
 
 WGS84 = "EPSG:4326"
 _EARTH = pyproj.Geod(ellps="WGS84")
+_CENTRES = {f',EXTENSION["CENTER_LONG","{x}"]]': x for x in (-180, 180)}  # GDAL's way to say where longitudes wrap
 
 
 @lru_cache(maxsize=64)
@@ -32,12 +33,26 @@ def _transformer(source: str, target: str) -> pyproj.Transformer:
         ) from error
 
 
+def keeping_together(crs: str, west: float, east: float) -> str:
+    """If these longitudes run past the antimeridian, mark the WKT so that points moved into it run past too."""
+    if max(-west, east) <= 180 + 1e-6 or east - west >= 180 or not crs.startswith("GEOGCS"):
+        return crs
+    return crs[:-1] + next(mark for mark, centre in _CENTRES.items() if centre * east > 0)
+
+
+def _central_longitude(crs: str) -> int:
+    return next((centre for mark, centre in _CENTRES.items() if crs.endswith(mark)), 0)
+
+
 def reproject_points(points: Floats, source: str | None, target: str | None) -> Floats:
     """Move (n, 2) points to another CRS. With either CRS unknown they stay as they are."""
     if source is None or target is None or source == target:
         return points
     axes = points.T if len(points) > 1 else points.T.tolist()  # pyproj takes an array of one for a number
-    return np.column_stack(_transformer(source, target).transform(*axes))
+    moved = np.column_stack(_transformer(source, target).transform(*axes))
+    if centre := _central_longitude(target):
+        moved[:, 0] += 360 * np.nan_to_num((centre - moved[:, 0]) / 360, posinf=0, neginf=0).round()
+    return moved
 
 
 def reproject(shapes: Any, source: str | None, target: str | None) -> Any:
@@ -46,8 +61,19 @@ def reproject(shapes: Any, source: str | None, target: str | None) -> Any:
 
 
 def reproject_extent(outline: Any, source: str | None, target: str | None) -> Any:
-    """Move a large outline, whose straight sides curve in another CRS."""
-    return reproject(shapely.segmentize(outline, outline.length / 64), source, target)
+    """Move a large outline, whose straight sides curve in another CRS.
+
+    One that crosses the antimeridian comes out in degrees twice, whole at each end of the map.
+    """
+    moved = reproject(shapely.segmentize(outline, outline.length / 64), source, target)
+    if not source or not target or source == target or not parse_crs(target).is_geographic:
+        return moved
+    west, _, east, _ = moved.bounds
+    if (180 < east - west <= 360 or 180 < max(-west, east) <= 360) and not _central_longitude(target):
+        eastern = shapely.transform(moved, lambda points: points + (points < 0) * [360, 0])
+        if np.ptp(eastern.bounds[::2]) < 90:  # anything wider was wide to begin with
+            return shapely.union_all(shapely.make_valid([eastern, apply_affine(eastern, Affine.translation(-360, 0))]))
+    return moved
 
 
 def apply_affine(shapes: Any, transform: Affine) -> Any:

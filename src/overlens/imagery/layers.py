@@ -12,6 +12,7 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Mask, Pixels, four_bands_at_a_time
+from overlens.imagery.collars import Fill, possible_fills, read_picture
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine, reproject_extent, reproject_points
 from overlens.imagery.handles import Handles
@@ -28,6 +29,7 @@ class Layer:
 
     grid: Grid
     members: list[tuple[Source, Window]] = field(default_factory=list)
+    fills: list[list[Fill]] = field(default_factory=list)  # of each member
 
     @property
     def first(self) -> Source:
@@ -42,6 +44,7 @@ class Layer:
         if np.abs(offsets - (left, top)).max() > _LATTICE_SLACK_PX:
             return False
         self.members.append((source, Window(left, top, left + source.width, top + source.height)))
+        self.fills.append(possible_fills(source))
         return True
 
     @cached_property
@@ -113,10 +116,12 @@ class Layer:
     def _paste(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
         pixels, weight = self._blank(window)
         # Last to first, so that where files overlap the first one shows.
-        for source, place in (self.members[i] for i in np.sort(self.index.query(window.box))[::-1]):
+        for i in np.sort(self.index.query(window.box))[::-1]:
+            source, place = self.members[i]
             shared = window.clipped(place)
             rows, cols = shared.within(place)
-            found = shared.area and handles.read(source, Window(cols.start, rows.start, cols.stop, rows.stop))
+            stored = Window(cols.start, rows.start, cols.stop, rows.stop)
+            found = shared.area and read_picture(handles, source, stored, self.fills[i])
             if found:
                 part, valid = shared.within(window), found[1].view(np.uint8)
                 if (beneath := weight[part] > 0).any():  # an untagged black collar must not hide a picture

@@ -14,7 +14,7 @@ from overlens.arrays import Floats, Shapes
 from overlens.errors import ImageryError
 from overlens.files import PathLike
 from overlens.groups import connected_groups
-from overlens.imagery.bands import HEIGHT
+from overlens.imagery.bands import BLUE_FIRST, HEIGHT, RED_FIRST
 from overlens.imagery.dsm import Dsm, open_dsm
 from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_extent, reproject_points
 from overlens.imagery.look import Look, LookLike, parse_look
@@ -189,7 +189,7 @@ def join_sources(sources: Sequence[Source], gsd: float | None, max_overlap_px: f
     floating = [source for source in sources if source.placed_by and not source.crs]
     groups = [group for kind in (mapped, floating) for group in _adjoining(kind, max_overlap_px)]
     groups += [[source] for source in sources if not source.placed_by]
-    return [Mosaic(tuple(group), gsd) for group in groups]
+    return [Mosaic(_in_one_band_order(group), gsd) for group in groups]
 
 
 def overlap_widely(outlines: Shapes) -> bool:
@@ -213,6 +213,13 @@ def common_crs(mosaics: Sequence[Mosaic], others: Sequence[tuple[Any, str | None
         if not np.allclose(back, corners, rtol=1e-6, atol=1e-5):
             return WGS84
     return first.crs
+
+
+def _in_one_band_order(sources: list[Source]) -> tuple[Source, ...]:
+    """Files whose pixels had to tell their order follow the majority, as a tile of water or cloud tells nothing."""
+    votes = [source.bands for source in sources]
+    order = max((RED_FIRST, BLUE_FIRST), key=votes.count)
+    return tuple(replace(s, bands=order) if s.bands in (RED_FIRST, BLUE_FIRST) else s for s in sources)
 
 
 def _outlines(sources: Sequence[Source], crs: str | None) -> Shapes:

@@ -74,9 +74,10 @@ class ShapeStore:
 
     def reaching(self, extent: Any, crs: str | None, among: Ids | None = None) -> Ids:
         """Return the rows whose bounds reach those of an outline given in `crs`."""
-        west, south, east, north = reproject_extent(extent, crs, self.crs).bounds
         bounds = self.bounds if among is None else self.bounds[among]
-        near = (bounds[:, 0] < east) & (bounds[:, 2] > west) & (bounds[:, 1] < north) & (bounds[:, 3] > south)
+        near = np.zeros(len(bounds), dtype=bool)
+        for west, south, east, north in shapely.bounds(shapely.get_parts(reproject_extent(extent, crs, self.crs))):
+            near |= (bounds[:, 0] < east) & (bounds[:, 2] > west) & (bounds[:, 1] < north) & (bounds[:, 3] > south)
         return np.flatnonzero(near) if among is None else among[near]
 
     def on_grid(self, grid: Grid, among: Ids | None = None) -> tuple[Ids, Floats]:

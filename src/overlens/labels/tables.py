@@ -6,7 +6,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,12 @@ import pyogrio
 import shapely
 
 from overlens.arrays import Floats, Ids
-from overlens.errors import LabelError
+from overlens.errors import LabelError, did_you_mean
 from overlens.imagery.ground import parse_crs
 from overlens.imagery.mosaic import Mosaic
 from overlens.labels.output import as_typed
 from overlens.labels.store import ShapeStore
+from overlens.labels.vector_files import gdal_name
 from overlens.labels.vectors import credible_crs, only_polygon_layer, polygon_layers, read_geoparquet, reading
 
 CLASS_COLUMNS = ("class", "category", "label")
@@ -49,8 +49,7 @@ class Table:
         names = {each.strip().lower(): each for each in self.columns.column_names}
         found = next((names[each] for each in ((name.lower(),) if name else usual) if each in names), None)
         if name and not found:
-            nearest = get_close_matches(name.lower(), names, n=1)
-            hint = f"Did you mean {names[nearest[0]]!r}?" if nearest else f"It has: {', '.join(names.values())}."
+            hint = did_you_mean(name, names.values()).strip() or f"It has: {', '.join(names.values())}."
             raise LabelError(f"{self.path} has no column {name!r}. {hint}")
         if found is None:
             return None
@@ -179,9 +178,11 @@ def _table(path: Path, columns: Any, wkb: Any, crs: str | None, *, buildings: bo
 def read_csv(path: Path, mosaics: Sequence[Mosaic]) -> Table:
     """Read shapes from a WKT column, or else points from longitudes and latitudes. A CSV file states no CRS."""
     with reading(path):
-        info = pyogrio.read_info(path)
+        start = _header_start(path)
+        name = f"/vsisubfile/{start},{path}" if start else str(path)
+        info = pyogrio.read_info(name)
         options = {} if info["geometry_type"] else _point_options(path, list(info["fields"]))
-        columns, wkb, crs = _read_ogr(path, None, False, **options)
+        columns, wkb, crs = _read_ogr(path, None, False, name, **options)
         if len(wkb) and wkb.null_count == len(wkb):
             raise LabelError(f"{path} has no row with readable coordinates. Give decimal degrees, or valid WKT.")
         if (i := columns.schema.get_field_index("image")) >= 0:  # a name such as -122_37.tif was written as text
@@ -196,6 +197,16 @@ def read_csv(path: Path, mosaics: Sequence[Mosaic]) -> Table:
     if options and not credible_crs(_WGS84, store.total_bounds):
         raise LabelError(f"{path} has longitudes or latitudes that are not degrees. Give them in WGS84.")
     return replace(table, store=replace(store, crs=_WGS84 if options else store.crs or _fitting_crs(table, mosaics)))
+
+
+def _header_start(path: Path) -> int:
+    """Return the bytes before the line that names the coordinates. Spreadsheets put a title or `sep=;` there."""
+    names = "|".join((*_LATITUDES, "wkt")).encode()
+    with path.open("rb") as file:
+        header = re.search(
+            rb"(?im)^(?:.*[,;\t|]|\xef\xbb\xbf)?[ \"]*(?:%b)[ \"]*(?:[,;\t|\r]|$)" % names, file.read(4096)
+        )
+    return header.start() if header else 0
 
 
 def _point_options(path: Path, fields: list[str]) -> dict[str, str]:
@@ -226,24 +237,27 @@ def _fitting_crs(table: Table, mosaics: Sequence[Mosaic]) -> str | None:
     return systems[fitting[0]] if fitting else None
 
 
-def _read_ogr(path: Path, layer: str | None, buildings: bool, **options: str) -> tuple[Any, Any, str | None]:
+def _read_ogr(
+    path: Path, layer: str | None, buildings: bool, name: str = "", **options: str
+) -> tuple[Any, Any, str | None]:
+    name = name or gdal_name(path)
     where = _IS_BUILDING if buildings and path.suffix.lower() in (".pbf", ".osm") else None
     # The FlatGeobuf driver's own Arrow reader garbles the rows after one that has no geometry.
     pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": True})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Unlike the other reader, this one has to be told what a Shapefile without a .cpg is in.
-        encoding = pyogrio.read_info(path, layer=layer)["encoding"] if path.suffix.lower() in (".shp", ".zip") else None
+        encoding = pyogrio.read_info(name, layer=layer)["encoding"] if path.suffix.lower() in (".shp", ".zip") else None
         encoding = None if encoding == "UTF-8" else encoding  # GDAL recodes by the .cpg, unless it is told one
         meta, table = pyogrio.raw.read_arrow(
-            path, layer=layer, where=where, encoding=encoding, return_fids=True, **options
+            name, layer=layer, where=where, encoding=encoding, return_fids=True, **options
         )
         geometry = meta["geometry_name"] or "wkb_geometry"
         if meta["geometry_type"] is None:
             raise LabelError(f"{path} has no geometry. Give a file of polygons.")
         wkb = table[geometry]
         if _has_curves(wkb):  # only the other reader turns them into polygons
-            wkb = pyarrow.chunked_array([pyogrio.raw.read(path, layer=layer, where=where, columns=[])[2]], "binary")
+            wkb = pyarrow.chunked_array([pyogrio.raw.read(name, layer=layer, where=where, columns=[])[2]], "binary")
     return _own_columns(table, geometry, keyed=where is None), wkb, meta["crs"]
 
 
@@ -274,7 +288,7 @@ def _building_layer(path: Path) -> str | None:
     if len(names := polygon_layers(path)) < 2:
         return None
     about = [name for name in names if re.search("building|footprint", name, re.IGNORECASE)]
-    about = about or [name for name in names if "building" in pyogrio.read_info(path, layer=name)["fields"]]
+    about = about or [name for name in names if "building" in pyogrio.read_info(gdal_name(path), layer=name)["fields"]]
     return about[0] if len(about) == 1 else None
 
 

@@ -1,12 +1,30 @@
 """Tell which files are vectors, without loading a library that reads them."""
 
-from pathlib import Path
+import zipfile
+from pathlib import Path, PurePosixPath
 
+from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
 
 VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".geoparquet", ".kml", ".gml"))
 NAMED_SUFFIXES = VECTOR_SUFFIXES | {".zip"}  # labels when they are named; in a folder they could be anything
 OBJECT_SUFFIXES = NAMED_SUFFIXES | {".csv"}
+
+
+def gdal_name(path: Path) -> str:
+    """Return what GDAL opens for a file. Left to itself, it looks only at the top of an archive that ends in `.zip`."""
+    if path.suffix.lower() != ".zip":
+        return str(path)
+    with zipfile.ZipFile(path) as archive:
+        members = [PurePosixPath(name) for name in archive.namelist()]
+    found = [m for m in members if m.suffix.lower() in VECTOR_SUFFIXES and not m.name.startswith(".")]
+    # The Shapefiles of one folder are its layers, and so are the tables of a file geodatabase.
+    folders = {m.parent for m in members if m.suffix.lower() == ".gdbtable"}
+    folders |= {m.parent for m in found if m.suffix.lower() == ".shp"}
+    if len(inside := folders or set(found)) != 1:
+        held = f"vectors in several places, such as {min(inside)} and {max(inside)}" if inside else "no vector file"
+        raise LabelError(f"{path} holds {held}. Unzip it, and give the file that is meant.")
+    return "/".join((f"/vsizip/{{{path}}}", *inside.pop().parts))
 
 
 def label_files(folder: Path, but: PathLike | None = None) -> list[Path]:

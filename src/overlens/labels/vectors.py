@@ -2,13 +2,15 @@
 
 import json
 import warnings
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pyogrio
@@ -20,6 +22,7 @@ from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs, reproject_extent
 from overlens.labels.roofs import ROOF_COLUMNS
 from overlens.labels.vector_files import VECTOR_SUFFIXES as VECTOR_SUFFIXES
+from overlens.labels.vector_files import gdal_name
 
 _COLUMNS = ["image", *(case(name) for name in ROOF_COLUMNS for case in (str, str.upper, str.title, str.capitalize))]
 
@@ -41,7 +44,7 @@ class Vectors:
 
     def near(self, outline: Any, crs: str | None) -> Ids:
         """Return the positions of the shapes whose bounds reach an outline given in `crs`."""
-        return np.sort(self._index.query(reproject_extent(outline, crs, self.crs)))
+        return np.unique(self._index.query(shapely.get_parts(reproject_extent(outline, crs, self.crs)))[1])
 
 
 def read_vectors(path: Path, layer: str | None = None, choose_with: str = "--layer") -> Vectors:
@@ -75,11 +78,21 @@ def reading(path: Path) -> Iterator[None]:
         raise LabelError(f"{path} does not exist. Check the path.")
     try:
         yield
-    except (DataSourceError, DataLayerError, ValueError, KeyError) as error:
-        cause = (
-            "it is empty" if path.is_file() and not path.stat().st_size else str(error).partition(";")[0].rstrip(".")
-        )
-        raise LabelError(f"{path} cannot be read as vectors: {cause}. Export it again.") from error
+    except (DataSourceError, DataLayerError, ValueError, KeyError, BadZipFile) as error:
+        raise LabelError(f"{path} cannot be read as vectors: {_explained(path, error)}") from error
+
+
+def _explained(path: Path, error: Exception) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        if not (head := file.read(64)):
+            return "it is empty. Export it again."
+        if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or isinstance(error, UnicodeError) or "UTF8" in str(error):
+            return "its text is not in UTF-8. Save it in UTF-8, which a spreadsheet calls `CSV UTF-8`."
+        if head.lstrip().startswith(b"["):
+            return "it is a bare JSON list. Give a GeoJSON FeatureCollection."
+    if "!" in str(path):
+        return "a `!` in a path is taken to lead into an archive. Rename the file or its folder."
+    return f"{str(error).partition(';')[0].rstrip('.')}. Export it again."
 
 
 def credible_crs(crs: str | None, bounds: Iterable[float]) -> str | None:
@@ -113,7 +126,7 @@ def _read_ogr(path: Path, layer: str | None, choose_with: str) -> tuple[Any, str
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # GDAL's remarks on open rings and measures; `repair` sees to both
         layer = layer or only_polygon_layer(path, choose_with)
-        meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer, columns=_COLUMNS, force_2d=True)
+        meta, _, wkb, fields = pyogrio.raw.read(gdal_name(path), layer=layer, columns=_COLUMNS, force_2d=True)
     if wkb is None:
         raise LabelError(f"{path} has no geometry. Give a file of polygons.")
     return wkb, meta["crs"], dict(zip(meta["fields"], fields, strict=True))
@@ -122,7 +135,7 @@ def _read_ogr(path: Path, layer: str | None, choose_with: str) -> tuple[Any, str
 def polygon_layers(path: Path, *, points: bool = False) -> list[str]:
     """List the layers that can hold polygons, or points too. GeoJSON has one, and listing it would parse it all."""
     wanted = ("Polygon", "Surface", "Unknown", *(["Point"] if points else []))
-    layers = () if path.suffix.lower() in (".geojson", ".json") else pyogrio.list_layers(path)
+    layers = () if path.suffix.lower() in (".geojson", ".json") else pyogrio.list_layers(gdal_name(path))
     return [name for name, kind in layers if kind and any(word in kind for word in wanted)]
 
 

@@ -25,6 +25,7 @@ from overlens.labels.spelling import class_key
 from overlens.labels.splits import Purpose
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table
+from overlens.labels.vector_files import gdal_name
 from overlens.labels.vectors import credible_crs, only_polygon_layer, read_geoparquet, reading, repair
 
 _USUAL_COLUMNS = ("class", "class_name", "classname", "landcover", "cover", "category", "label", "class_id")
@@ -95,7 +96,7 @@ def _read_file(path: Path, layer: str | None, column: str | None) -> _Drawn:
             columns, geometry, crs = read_geoparquet(path)
             wkb = columns[geometry].to_numpy()
         else:
-            meta, _, wkb, fields = pyogrio.raw.read(path, layer=layer or only_polygon_layer(path, "--layer"))
+            meta, _, wkb, fields = pyogrio.raw.read(gdal_name(path), layer=layer or only_polygon_layer(path, "--layer"))
             arrays = [pyarrow.array(values, from_pandas=True) for values in fields]
             columns, crs = pyarrow.table(arrays, names=list(meta["fields"])), meta["crs"]
     if wkb is None:

@@ -1,0 +1,122 @@
+"""Tell a black or white collar from shadows and bright roofs of the very same value, by the size of each patch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from overlens.arrays import Mask, Pixels
+from overlens.imagery.grid import Window
+from overlens.imagery.handles import Handles
+from overlens.imagery.source import Source
+
+_LONGEST_ROOF_M = 150
+_LONGEST_PX = 1024  # bounds the memory for following a patch
+_UNPLACED_GSD = 0.5
+# A tagged black patch is more often a hole than a shadow, and it looks the same to a network either way.
+_LONGEST_SHADOW_PX = 32
+_LOSSY_SLACK = 4
+_WHITES = {"uint8": 255, "uint16": 65535}
+
+
+def read_picture(handles: Handles, source: Source, window: Window, fills: list["Fill"]) -> tuple[Pixels, Mask] | None:
+    """Read as `Handles.read` does, judging these fills. A pixel gets the same verdict in any window."""
+    if (found := handles.read(source, window)) is None:
+        return None
+    pixels, valid = found
+    for fill in fills:
+        matching = fill.matching(pixels)
+        if matching.any() and fill.is_in_use(handles, window, matching):
+            missing = fill.missing(handles, window, matching)
+            if fill.tagged:
+                pixels[matching & ~missing] = fill.value  # further bands were blanked
+                valid |= matching
+            valid &= ~missing
+    return pixels, valid
+
+
+def possible_fills(source: Source) -> list["Fill"]:
+    """Return the values that may mark missing ground in a file, and may as well be part of its picture."""
+    white = _WHITES.get(source.dtype)
+    if white is None or source.bands.reason == "palette":
+        return []
+    # A collar comes of warping onto a map, so a plain picture has none.
+    undeclared = source.placed_by is not None and not source.masked
+    if white != 255:
+        return [Fill(source, white)] if undeclared and source.nodata != white else []
+    fills = Fill(source, 0), Fill(source, white)
+    return [fill for fill in fills if undeclared or (fill.tagged and (fill.value or not source.masked))]
+
+
+@dataclass
+class Fill:
+    """Pure black or pure white, in one file."""
+
+    source: Source
+    value: int
+    _in_a_corner: bool | None = None
+
+    @property
+    def tagged(self) -> bool:
+        return self.source.nodata == self.value
+
+    def matching(self, pixels: Pixels) -> Mask:
+        slack = _LOSSY_SLACK if self.source.lossy and not self.tagged else 0
+        low, high = (self.value - slack,) * 3, (self.value + slack,) * 3
+        return np.asarray(cv2.inRange(np.ascontiguousarray(pixels[..., :3]), low, high) > 0)
+
+    def is_in_use(self, handles: Handles, window: Window, matching: Mask) -> bool:
+        """Whether it is the nodata value, or in a corner of the file. Corners that are in hand are not read again."""
+        if self._in_a_corner is None and not self.tagged:
+            width, height = self.source.width, self.source.height
+            corners = (Window(x, y, x + 1, y + 1) for y in (0, height - 1) for x in (0, width - 1))
+            self._in_a_corner = any(
+                (matching[corner.within(window)] if corner.clipped(window).area else self._read(handles, corner)).any()
+                for corner in corners
+            )
+        return self.tagged or bool(self._in_a_corner)
+
+    def missing(self, handles: Handles, window: Window, matching: Mask) -> Mask:
+        """Return the window's matching pixels that are fill, following patches out of it until their size is plain."""
+        missing, doubtful = self._judge(window, matching)
+        margin = 8
+        while doubtful.any():
+            left, top, cols, rows = cv2.boundingRect(doubtful.view(np.uint8))
+            part = Window(window.left + left, window.top + top, window.left + left + cols, window.top + top + rows)
+            around = part.grown(min(margin, self._longest)).clipped(Window(0, 0, self.source.width, self.source.height))
+            large, cut = (mask[part.within(around)] for mask in self._judge(around, self._read(handles, around)))
+            missing[part.within(window)] |= large & doubtful[part.within(window)]
+            doubtful[part.within(window)] &= cut
+            margin *= 6
+        return missing
+
+    def _judge(self, window: Window, matching: Mask) -> tuple[Mask, Mask]:
+        """Return the patches that are surely fill, and the others that the window cuts short."""
+        _, patches, stats, _ = cv2.connectedComponentsWithStats(matching.view(np.uint8))
+        starts, sizes = stats[:, :2] + window[:2], stats[:, 2:4]
+        boxes, length = np.hstack([starts, starts + sizes]), sizes.max(axis=1)
+        on_edge = boxes == (0, 0, self.source.width, self.source.height)
+        large = length >= self._longest
+        # A small tile holds only a short piece of a collar.
+        large |= on_edge.any(axis=1) & (2 * length >= min(self.source.width, self.source.height))
+        if self.tagged:
+            large |= on_edge[:, ::2].any(axis=1) & on_edge[:, 1::2].any(axis=1)
+        cut = ((boxes == window) & ~on_edge).any(axis=1) & ~large
+        large[0] = cut[0] = False  # the picture around the patches
+        return large.take(patches), cut.take(patches)
+
+    def _read(self, handles: Handles, window: Window) -> Mask:
+        found = handles.read(self.source, window)
+        return self.matching(found[0]) if found else np.ones(window.shape, dtype=bool)  # all masked
+
+    @cached_property
+    def _longest(self) -> int:
+        """The length in pixels from which a patch is fill."""
+        source = self.source
+        if self.tagged and not self.value:
+            return max(1, round(_LONGEST_SHADOW_PX / max(source.step)))
+        gsd = _UNPLACED_GSD * max(source.step)
+        if source.placed_by:
+            gsd = max(source.pixel_metres(source.unit_metres(*source.outline.centroid.coords[0])))
+        return int(np.clip(_LONGEST_ROOF_M / gsd, _LONGEST_SHADOW_PX, _LONGEST_PX))
