@@ -7,7 +7,6 @@ import signal
 import sys
 
 from overlens.errors import OverlensError
-from overlens.links import public_name, without_secrets
 
 
 def main() -> None:
@@ -24,6 +23,8 @@ def main() -> None:
     try:
         app(prog_name="overlens")
     except (OverlensError, OSError) as error:
+        from overlens.links import public_name, without_secrets
+
         for argument in sys.argv:  # a URL may have been given where only a file will do
             public_name(argument)
         print(f"Error: {without_secrets(str(error))}", file=sys.stderr)

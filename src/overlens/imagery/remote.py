@@ -7,12 +7,14 @@ and remembers that, so those are tried again here.
 import logging
 import os
 import re
+import threading
 import time
 from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
 
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
 from overlens.errors import ImageryError
@@ -38,6 +40,7 @@ _REMEDIES = {
 }
 
 _headers: dict[tuple[str, str], str] = {}
+_locks: dict[str, threading.Lock] = {}
 
 
 def patience() -> dict[str, str]:
@@ -85,7 +88,7 @@ def open_url(name: str, **options: Any) -> Any:
     waits = pauses(answered_before=key in _headers)
     while True:
         cause = "Its header changes from one read to the next."
-        with network_settings(), ExitStack() as closing:
+        with _turn(name), network_settings(), ExitStack() as closing:
             try:
                 dataset = rasterio.open(gdal_path(name), **options)
                 closing.callback(dataset.close)
@@ -94,7 +97,7 @@ def open_url(name: str, **options: Any) -> Any:
                     closing.pop_all()
                     return dataset
                 cause, previous = cause if previous else "", header
-            except RasterioError as error:
+            except (RasterioError, CPLE_BaseError) as error:
                 cause = str(error)
         forget(name)
         if cause:
@@ -105,7 +108,8 @@ def open_url(name: str, **options: Any) -> Any:
 
 def forget(name: str) -> None:
     """Empty GDAL's cache of a URL, which it does on closing a file that it was told not to cache."""
-    with network_settings(CPL_VSIL_CURL_NON_CACHED="/vsi", GDAL_HTTP_MAX_RETRY="0"), suppress(RasterioError):
+    settings = network_settings(CPL_VSIL_CURL_NON_CACHED="/vsi", GDAL_HTTP_MAX_RETRY="0")
+    with _turn(name), settings, suppress(RasterioError):
         rasterio.open(gdal_path(name), driver="PNG").close()  # the driver that asks least of a TIFF
 
 
@@ -118,6 +122,11 @@ def remedy_for(cause: str) -> str | None:
 def unreachable(name: str, cause: str) -> ImageryError:
     remedy = remedy_for(cause) or "Check the connection, and that the address is that of a raster or a STAC item."
     return ImageryError(f"{name} cannot be opened: {without_secrets(cause).rstrip('. ')}. {remedy}")
+
+
+def _turn(name: str) -> threading.Lock:
+    """rasterio parses a header under the interpreter lock. If the cache went meanwhile, all threads would wait."""
+    return _locks.setdefault(name, threading.Lock())
 
 
 def _header(dataset: Any) -> str:
