@@ -64,6 +64,20 @@ def test_a_plain_picture_has_no_collar(tmp_path):
     assert valid_in(collared(255).but(transform=None, crs=None).save(tmp_path / "a.png")).all()
 
 
+@pytest.mark.parametrize("value", [0, 255])
+def test_snow_and_deep_water_in_a_corner_are_ground(tmp_path, value):
+    fading = np.abs(value - (ROWS + COLS - 330).clip(0, 150)).astype(np.uint8)
+    assert valid_in(Scene(np.array([fading] * 3)).save(tmp_path / "a.tif")).all()
+
+
+def test_large_white_roofs_are_ground(tmp_path):
+    pixels = np.full((3, 400, 400), 90, np.uint8)
+    pixels[:, :220, :120] = pixels[:, 330:380, 40:380] = 255  # 110 m in a corner, and 170 m
+    assert valid_in(Scene(pixels).save(tmp_path / "a.tif")).all()
+    pixels[:, :, :20] = pixels[:, :220, :120] = 255
+    np.testing.assert_array_equal(valid_in(Scene(pixels).save(tmp_path / "b.tif"))[300:], COLS[300:] >= 20)
+
+
 @pytest.fixture(scope="module", params=[(0, 0), (255, 255), (255, None)])
 def blotched(request, tmp_path_factory):
     value, nodata = request.param
@@ -90,6 +104,17 @@ def test_four_unnamed_bands_are_told_by_their_pixels_and_a_mosaic_agrees(tmp_pat
         scene.crop(left, 0, left + 64, 64).save(tmp_path / f"{left}.tif")
     (mosaic,) = open_mosaics([str(tmp_path)])
     assert {source.bands.indexes for source in mosaic.sources} == {tuple(band + 1 for band in order)}
+
+
+@pytest.mark.parametrize("fourth", ["infrared", "alpha"])
+def test_the_sea_does_not_turn_the_bands_round(tmp_path, fourth):
+    depth = np.random.default_rng(0).random((64, 64))
+    sea = np.array([200 + 100 * depth, 400 + 300 * depth, 500 + 500 * depth, 100 + 50 * depth])
+    sea[:, :16] = np.reshape([400, 400, 300, 900], (4, 1, 1)) * (0.5 + depth[:16])  # the shore
+    if fourth == "alpha":
+        sea[3] = 65535
+    (mosaic,) = open_mosaics([str(Scene(sea.astype(np.uint16)).save(tmp_path / "a.tif"))])
+    assert mosaic.sources[0].bands.indexes == (1, 2, 3)
 
 
 def test_planets_analytic_files_start_with_blue_whatever_their_tags(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioError
 
+from overlens.arrays import Floats
 from overlens.errors import ImageryError
 
 COLOURS = ("red", "green", "blue")
@@ -19,6 +20,7 @@ _SENTINEL_RGB = (4, 3, 2)
 _PLANET_ANALYTIC = re.compile(r"_(Analytic(MS)?|BGRN)(?![a-z])", re.IGNORECASE)
 _SAMPLE_PX, _SAMPLE_PLACES = 128, (0.25, 0.5, 0.75)
 _CLEARLY = 1.1
+_LEAST_LAND = 0.1
 _USUAL_ROLES = {
     4: ("", "", "", "nir"),
     8: ("coastal", "blue", "green", "yellow", "red", "rededge", "nir", "nir2"),
@@ -84,19 +86,25 @@ def choose_bands(dataset: Any, asked: Sequence[int] | None, path: str, told: tup
 
 
 def _starts_with_blue(dataset: Any, path: str) -> bool:
-    """Over land, red rises further above its darkest value than blue does. Haze only lifts that darkest value."""
+    """Whether the scene as a whole suggests it, and its land too: over sea and snow, it is blue that varies most."""
     rows, cols = (min(side, _SAMPLE_PX) for side in dataset.shape)
     tops = [int(share * (dataset.height - rows)) for share in _SAMPLE_PLACES]
     lefts = [int(share * (dataset.width - cols)) for share in _SAMPLE_PLACES]
     windows = [((top, top + rows), (left, left + cols)) for top in tops for left in lefts]
     try:
-        sample = np.hstack([dataset.read((1, 3), window=window).reshape(2, -1) for window in windows]).real
+        sample = np.hstack([dataset.read((1, 2, 3, 4), window=window).reshape(4, -1) for window in windows]).real
     except RasterioError as error:
         raise ImageryError(f"{path} cannot be read: it is damaged or incomplete. Get a new copy.") from error
-    recorded = (sample > 0).all(axis=0) & (sample[0] != sample[1])  # fill is alike in every band
-    if not recorded.any():
+    recorded = (sample > 0).all(axis=0) & (sample[0] != sample[2])  # fill is alike in every band
+    first, green, third, infrared = sample[:, recorded].astype(float)
+    if not recorded.any() or np.mean(infrared == infrared.max()) > 0.5:  # an alpha band without its tag
         return False
-    sample = sample[:, recorded].astype(float)
+    land, ends = infrared >= green, np.array([first, third])
+    return bool(land.mean() > _LEAST_LAND) and _third_is_red(ends) and _third_is_red(ends[:, land])
+
+
+def _third_is_red(sample: Floats) -> bool:
+    """Over land, red rises further above its darkest value than blue does. Haze only lifts that darkest value."""
     first, third = sample.mean(axis=1) - np.percentile(sample, 1, axis=1)
     return bool(third > first * _CLEARLY)
 

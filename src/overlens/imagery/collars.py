@@ -12,11 +12,14 @@ from overlens.imagery.handles import Handles
 from overlens.imagery.source import Source
 
 _LONGEST_ROOF_M = 150
+_WAREHOUSE = 4  # times as long
 _LONGEST_PX = 1024  # bounds the memory for following a patch
 _UNPLACED_GSD = 0.5
 # A tagged black patch is more often a hole than a shadow, and it looks the same to a network either way.
 _LONGEST_SHADOW_PX = 32
 _LOSSY_SLACK = 4
+_EDGE_SOUGHT_PX = 1024
+_LEAST_STEP = 0.08  # from a collar to the picture, as a share of white
 _WHITES = {"uint8": 255, "uint16": 65535}
 
 
@@ -67,12 +70,13 @@ class Fill:
         return np.asarray(cv2.inRange(np.ascontiguousarray(pixels[..., :3]), low, high) > 0)
 
     def is_in_use(self, handles: Handles, window: Window, matching: Mask) -> bool:
-        """Whether it is the nodata value, or in a corner of the file. Corners that are in hand are not read again."""
+        """Whether it is the nodata value, or a collar has it in a corner. Corners in hand are not read again."""
         if self._in_a_corner is None and not self.tagged:
             width, height = self.source.width, self.source.height
             corners = (Window(x, y, x + 1, y + 1) for y in (0, height - 1) for x in (0, width - 1))
             self._in_a_corner = any(
                 (matching[corner.within(window)] if corner.clipped(window).area else self._read(handles, corner)).any()
+                and self._is_collar(handles, corner)
                 for corner in corners
             )
         return self.tagged or bool(self._in_a_corner)
@@ -84,12 +88,29 @@ class Fill:
         while doubtful.any():
             left, top, cols, rows = cv2.boundingRect(doubtful.view(np.uint8))
             part = Window(window.left + left, window.top + top, window.left + left + cols, window.top + top + rows)
-            around = part.grown(min(margin, self._longest)).clipped(Window(0, 0, self.source.width, self.source.height))
+            around = part.grown(min(margin, self._surely)).clipped(Window(0, 0, self.source.width, self.source.height))
             large, cut = (mask[part.within(around)] for mask in self._judge(around, self._read(handles, around)))
             missing[part.within(window)] |= large & doubtful[part.within(window)]
             doubtful[part.within(window)] &= cut
             margin *= 6
         return missing
+
+    def _is_collar(self, handles: Handles, corner: Window) -> bool:
+        """A collar is long, and ends at once. Snow, cloud, shadow and water fade into their extreme value."""
+        if not self.missing(handles, corner, np.ones((1, 1), dtype=bool)).all():
+            return False
+        for reach in (_EDGE_SOUGHT_PX // 8, _EDGE_SOUGHT_PX):
+            around = corner.grown(reach).clipped(Window(0, 0, self.source.width, self.source.height))
+            if (found := handles.read(self.source, around)) is None:
+                break
+            patches = cv2.connectedComponents(self.matching(found[0]).view(np.uint8))[1]
+            patch = (patches == patches[corner.within(around)]).astype(np.uint8)
+            # Resampling and compression blur the pixels that touch a collar.
+            inner, outer = (cv2.dilate(patch, np.ones((side, side), dtype=np.uint8)) for side in (5, 9))
+            if (beside := (outer > inner) & found[1]).any():
+                steps = np.abs(found[0][beside][:, :3].astype(float) - self.value).max(axis=1)
+                return bool(np.median(steps) > _LEAST_STEP * _WHITES[self.source.dtype])
+        return True
 
     def _judge(self, window: Window, matching: Mask) -> tuple[Mask, Mask]:
         """Return the patches that are surely fill, and the others that the window cuts short."""
@@ -97,9 +118,10 @@ class Fill:
         starts, sizes = stats[:, :2] + window[:2], stats[:, 2:4]
         boxes, length = np.hstack([starts, starts + sizes]), sizes.max(axis=1)
         on_edge = boxes == (0, 0, self.source.width, self.source.height)
-        large = length >= self._longest
         # A small tile holds only a short piece of a collar.
-        large |= on_edge.any(axis=1) & (2 * length >= min(self.source.width, self.source.height))
+        shorter = min(self.source.width, self.source.height)
+        piece = shorter if self._maybe_roofs else shorter / 2
+        large = (length >= self._surely) | (on_edge.any(axis=1) & (length >= min(self._longest, piece)))
         if self.tagged:
             large |= on_edge[:, ::2].any(axis=1) & on_edge[:, 1::2].any(axis=1)
         cut = ((boxes == window) & ~on_edge).any(axis=1) & ~large
@@ -110,9 +132,18 @@ class Fill:
         found = handles.read(self.source, window)
         return self.matching(found[0]) if found else np.ones(window.shape, dtype=bool)  # all masked
 
+    @property
+    def _maybe_roofs(self) -> bool:
+        return bool(self.value) and not self.tagged
+
+    @property
+    def _surely(self) -> int:
+        """The length in pixels from which a patch is fill, even if it is not seen to reach the file's edge."""
+        return min(_WAREHOUSE * self._longest, _LONGEST_PX) if self._maybe_roofs else self._longest
+
     @cached_property
     def _longest(self) -> int:
-        """The length in pixels from which a patch is fill."""
+        """The length in pixels from which a patch on the file's edge is fill."""
         source = self.source
         if self.tagged and not self.value:
             return max(1, round(_LONGEST_SHADOW_PX / max(source.step)))
