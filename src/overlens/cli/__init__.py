@@ -12,6 +12,9 @@ from overlens.errors import OverlensError
 def main() -> None:
     # Nothing here multiplies large matrices in NumPy, whose idle threads would take time from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A VRT can have any format as a member, and these write files when they are read.
+    os.environ.setdefault("GDAL_SKIP", "MRF OGR_VRT")
+    os.environ.setdefault("GDAL_ENABLE_WMS_CACHE", "NO")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file name must not fail a finished run
     # Unwinding removes the drafts, where the default action would leave them behind.

@@ -1,6 +1,5 @@
 """The command that runs experiments."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from overlens.cli.options import Json, Overwrite
 from overlens.cli.summaries import Summary, table
 from overlens.cli.terminal import reporting, show
 from overlens.engine.workers import core_count
+from overlens.limits import parse_toml
 from overlens.pipeline.wording import condition_name, figure_table
 
 _USUAL_WORKERS = 4  # each holds its own copy of torch
@@ -55,8 +55,8 @@ def _change(text: str) -> tuple[str, Any]:
     if not equals:
         raise BadParameter(f"{text!r} has no value. Write it as in train.steps=100.", param_hint="--set")
     try:
-        return name, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
+        return name, parse_toml(f"value = {value}")["value"]
+    except ValueError:
         return name, value
 
 

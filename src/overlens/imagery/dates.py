@@ -54,7 +54,7 @@ def _clues(source: Source) -> Iterator[tuple[str, str]]:
         tags = dataset.tags() | dataset.tags(ns="IMAGERY")
     path = Path(source.path)
     yield from (("its metadata", tags[key]) for key in _CAPTURE_TAGS if key in tags)
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         yield "its STAC item", str(json.loads(path.with_suffix(".json").read_bytes())["properties"]["datetime"])
     yield "its name", source.name
     yield "its TIFF date tag", tags.get("TIFFTAG_DATETIME", "")  # often only the day it was saved

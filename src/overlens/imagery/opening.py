@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import rasterio
@@ -12,7 +13,10 @@ from overlens.errors import ImageryError
 from overlens.imagery.bands import COLOURS
 from overlens.imagery.remote import forget, gdal_path, network_settings, open_url
 from overlens.imagery.stac import find_item, forget_item
+from overlens.limits import holds_recipe
 from overlens.links import is_url
+
+_RECIPE_SUFFIXES = (".xml", ".wms", ".mrf", ".gti")  # a folder is never searched for these
 
 
 def open_raster(path: str, **options: Any) -> Any:
@@ -45,7 +49,11 @@ def start_afresh(path: str) -> None:
 
 
 def _open_one(path: str, **options: Any) -> Any:
-    return open_url(path, **options) if is_url(path) else rasterio.open(path, **options)
+    if is_url(path):
+        return open_url(path, **options)
+    if Path(path).suffix.lower() not in _RECIPE_SUFFIXES and holds_recipe(Path(path)):
+        raise ImageryError(f"{path} holds instructions for GDAL, which its name hides. Give the imagery itself.")
+    return rasterio.open(path, **options)
 
 
 def _stack(name: str, assets: tuple[str, ...]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 import rasterio
 import shapely
 from affine import Affine
-from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 
@@ -25,6 +25,7 @@ from overlens.imagery.opening import open_raster
 from overlens.imagery.photos import SIDEWAYS, UPRIGHT, read_orientation
 from overlens.imagery.stac import find_item
 from overlens.imagery.tile_names import WEB_MERCATOR, tile_transform
+from overlens.limits import MAX_DECODED_BYTES, MAX_PIXELS, MAX_SIDE_PX
 from overlens.links import public_name, without_secrets
 
 RASTER_SUFFIXES = frozenset(
@@ -172,6 +173,7 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
         if not dataset.count:
             parts = without_secrets(str(dataset.subdatasets))
             raise ImageryError(f"{path} holds no bands of its own. Give one of: {parts}.")
+        _require_modest(dataset, path)
         chosen = choose_bands(dataset, bands, path, item.colours if (item := find_item(path)) else None)
         dtype = dataset.dtypes[chosen.indexes[0] - 1]
         if any(dataset.dtypes[band - 1] != dtype for band in chosen.indexes):
@@ -199,7 +201,13 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             masked=has_alpha or MaskFlags.per_dataset in dataset.mask_flag_enums[0],
             lossy=bool({dataset.driver, dataset.get_tag_item("COMPRESSION", "IMAGE_STRUCTURE")} & _LOSSY),
         )
-        return source if placed_by else source.turned(read_orientation(dataset))
+        orientation = UPRIGHT if placed_by else read_orientation(dataset)
+        if orientation != UPRIGHT and math.prod(dataset.shape) * sum(_band_bytes(dataset)) > MAX_DECODED_BYTES:
+            raise ImageryError(
+                f"{path} has to be turned as its EXIF says, but is over {MAX_DECODED_BYTES / 1e9:g} GB once decoded. "
+                "Save it upright, or remove the orientation tag."
+            )
+        return source.turned(orientation)
 
 
 def find_rasters(paths: Iterable[str]) -> list[str]:
@@ -211,6 +219,24 @@ def find_rasters(paths: Iterable[str]) -> list[str]:
             raise ImageryError(f"{path} holds no imagery. Give a raster, or a folder that has some.")
         found.update((Path(file).resolve(), file) for file in files)
     return list(found.values())
+
+
+def _require_modest(dataset: Any, path: str) -> None:
+    if dataset.width * dataset.height > MAX_PIXELS or max(dataset.shape) > MAX_SIDE_PX:
+        raise ImageryError(
+            f"{path} is {dataset.width:,} x {dataset.height:,} pixels, and the limit is {MAX_PIXELS // 10**6:,} "
+            f"megapixels and {MAX_SIDE_PX:,} on a side. Split it, or give the files that it is made of."
+        )
+    together = max if dataset.interleaving == Interleaving.band else sum
+    if (size := math.prod(dataset.block_shapes[0]) * together(_band_bytes(dataset))) > MAX_DECODED_BYTES:
+        raise ImageryError(
+            f"{path} is stored in strips or tiles of {size / 1e9:,.1f} GB, and the limit is "
+            f"{MAX_DECODED_BYTES / 1e9:g} GB. Tile it, as with `gdal_translate -of COG`."
+        )
+
+
+def _band_bytes(dataset: Any) -> list[int]:
+    return [np.dtype(dtype.replace("complex_", "")).itemsize for dtype in dataset.dtypes]
 
 
 def _georeference(dataset: Any, path: str) -> tuple[Affine, str | None, str | None]:

@@ -1,5 +1,6 @@
 """COCO's files: a JSON data set, and a JSON list of results."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from overlens.arrays import Floats, Ids, Mask
 from overlens.errors import LabelError
 from overlens.labels.text import finite, json_of
+
+_MOST_STEPS = 2_000_000
 
 
 class CocoObjects(NamedTuple):
@@ -84,6 +87,18 @@ def _positions(rows: list[Any], images: dict[Any, int], classes: dict[Any, int])
     )
 
 
+def _require_drawable(height: int, width: int, rings: Sequence[Any] = ()) -> None:
+    """pycocotools counts pixels in 32 bits, and reserves memory for every step along an outline."""
+    if not (min(height, width) >= 0 and height * width < 2**32):
+        raise ValueError(f"a mask is {width} x {height} pixels, and the limit is {2**32 // 10**6:,} megapixels")
+    if not all(2 * sum(map(abs, ring)) < _MOST_STEPS or _is_short(ring) for ring in rings):
+        raise ValueError(f"a mask's outline is not a number or is over {_MOST_STEPS:,} pixels long")
+
+
+def _is_short(ring: Sequence[float]) -> bool:
+    return bool(np.abs(np.diff(np.array([0, 0, *ring], dtype=float).reshape(-1, 2), axis=0)).sum() < _MOST_STEPS)
+
+
 def _encoded(segmentation: Any, image: Any) -> Any:
     from pycocotools import mask
 
@@ -91,7 +106,9 @@ def _encoded(segmentation: Any, image: Any) -> Any:
         rings = [ring for ring in segmentation if len(ring) >= 6]
         if image is None or not rings:
             raise ValueError("a mask is empty or, among results, not run-length encoded")
+        _require_drawable(image["height"], image["width"], rings)
         return mask.merge(mask.frPyObjects(rings, image["height"], image["width"]))
+    _require_drawable(*segmentation["size"])
     if isinstance(segmentation["counts"], list):
         return mask.frPyObjects(segmentation, *segmentation["size"])
     return {"size": list(map(int, segmentation["size"])), "counts": segmentation["counts"]}

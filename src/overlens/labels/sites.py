@@ -96,7 +96,7 @@ def _read_fmow(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> 
             boxes = [box for box in (boxes if isinstance(boxes, list) else [boxes]) if box["ID"] != -1]
             left, top, width, height = np.array([box["box"] for box in boxes], dtype=float).reshape(-1, 4).T
             labels = [str(box.get("category", "")) for box in boxes]
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise LabelError(f"{path} is not an FMoW label file ({error!r}). Get a new copy.") from error
         source = _in_sensor_order(open_source(str(images[path.with_suffix("")]), bands)).without_georeference()
         place = path.parent.name

@@ -24,6 +24,7 @@ from overlens.labels.output import as_typed
 from overlens.labels.store import ShapeStore
 from overlens.labels.vector_files import gdal_name
 from overlens.labels.vectors import credible_crs, only_polygon_layer, polygon_layers, read_geoparquet, reading
+from overlens.labels.wkb import SURELY_SMALL, require_modest
 
 CLASS_COLUMNS = ("class", "category", "label")
 
@@ -144,7 +145,7 @@ def read_unchecked(path: Path) -> Table:
         else:
             columns, wkb, crs = _read_ogr(path, only_polygon_layer(path, "a copy that has only one"), False)
         columns = _writable(columns)
-    wkb = _plain(wkb.combine_chunks()).cast("large_binary")
+    wkb = _modest(path, wkb)
     some = Table(path, ShapeStore(wkb[:: 1 + len(wkb) // _ENOUGH_TO_PLACE], crs), columns, [])
     if len(wkb) and np.isnan(some.store.bounds).all():
         raise LabelError(f"{path} has {len(wkb)} feature(s) but no polygons. Give areas, not points or lines.")
@@ -155,7 +156,7 @@ def read_unchecked(path: Path) -> Table:
 def _table(path: Path, columns: Any, wkb: Any, crs: str | None, *, buildings: bool = False, points: bool) -> Table:
     make_store = _AsWritten if points else ShapeStore
     columns = _writable(columns)
-    store = make_store(_plain(wkb.combine_chunks()).cast("large_binary"), crs)
+    store = make_store(_modest(path, wkb), crs)
     kinds = np.concatenate([[], *(shapely.get_dimensions(store.as_given(rows)) for rows in store.batches())])
     wanted = (points | (kinds != 0)) & (kinds != 1)
     unwanted = "line(s)" if points else "point(s) and line(s)"
@@ -179,7 +180,7 @@ def read_csv(path: Path, mosaics: Sequence[Mosaic]) -> Table:
     """Read shapes from a WKT column, or else points from longitudes and latitudes. A CSV file states no CRS."""
     with reading(path):
         start = _header_start(path)
-        name = f"/vsisubfile/{start},{path}" if start else str(path)
+        name = f"CSV:/vsisubfile/{start},{path}" if start else gdal_name(path)
         info = pyogrio.read_info(name)
         options = {} if info["geometry_type"] else _point_options(path, list(info["fields"]))
         columns, wkb, crs = _read_ogr(path, None, False, name, **options)
@@ -270,6 +271,14 @@ def _own_columns(table: Any, geometry: str, *, keyed: bool) -> Any:
     if keyed and not numbers_rows and not ("id" in columns and np.array_equal(columns["id"], ids)):
         columns = {"fid" if generic else key: table[0]} | columns
     return pyarrow.table(columns) if columns else table.select([])
+
+
+def _modest(path: Path, wkb: Any) -> Any:
+    """Return the shapes as one array, if they are within the limits."""
+    wkb = _plain(wkb.combine_chunks()).cast("large_binary")
+    lengths = pyarrow.compute.binary_length(wkb).fill_null(0).to_numpy()
+    require_modest(path, (wkb[row].as_py() for row in np.flatnonzero(lengths > SURELY_SMALL).tolist()))
+    return wkb
 
 
 def _plain(array: Any) -> Any:

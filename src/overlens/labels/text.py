@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from overlens.arrays import Floats
+from overlens.arrays import Floats, Mask
 from overlens.errors import LabelError
+
+_LARGEST = 1e30  # beyond this, the products in geometry can overflow
 
 
 class Line(NamedTuple):
@@ -38,8 +40,8 @@ def numbers(path: Path, lines: Sequence[Line], columns: range, form: str) -> Flo
             row[:] = [float(line.fields[column]) for column in columns]
         except (ValueError, IndexError):
             break
-    if (bad := ~np.isfinite(table).all(axis=1)).any():
-        number, fields = lines[bad.argmax()]
+    if (bad := ~_is_sane(table)).any():
+        number, fields = lines[int(bad.argmax())]
         raise LabelError(f"{path}, line {number}: found {' '.join(fields)[:80]!r}. Give `{form}`, with spaces between.")
     return table
 
@@ -59,6 +61,10 @@ def json_of(path: Path, form: str) -> Iterator[Any]:
 def finite(values: Any, width: int, name: str) -> Floats:
     """Return a list of JSON rows as an (n, width) array, inside `json_of`."""
     table = np.array(values, dtype=float).reshape(len(values), width)
-    if not np.isfinite(table).all():
-        raise ValueError(f"the {name} of entry {np.isfinite(table).all(axis=1).argmin() + 1} is not a number")
+    if not _is_sane(table).all():
+        raise ValueError(f"the {name} of entry {_is_sane(table).argmin() + 1} is not a number")
     return table
+
+
+def _is_sane(table: Floats) -> Mask:
+    return np.asarray((np.abs(table) < _LARGEST).all(axis=1))

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,7 @@ from overlens.imagery.ground import parse_crs, reproject_extent
 from overlens.labels.roofs import ROOF_COLUMNS
 from overlens.labels.vector_files import VECTOR_SUFFIXES as VECTOR_SUFFIXES
 from overlens.labels.vector_files import gdal_name
+from overlens.labels.wkb import require_modest
 
 _COLUMNS = ["image", *(case(name) for name in ROOF_COLUMNS for case in (str, str.upper, str.title, str.capitalize))]
 
@@ -53,6 +55,7 @@ def read_vectors(path: Path, layer: str | None = None, choose_with: str = "--lay
         wkb, crs, columns = (
             _read_parquet(path) if "parquet" in path.suffix.lower() else _read_ogr(path, layer, choose_with)
         )
+    require_modest(path, wkb)
     features = shapely.from_wkb(wkb, on_invalid="fix")
     parts, feature_of = shapely.get_parts(features, return_index=True)
     shapes, kept, faults = repair(parts)
@@ -78,7 +81,7 @@ def reading(path: Path) -> Iterator[None]:
         raise LabelError(f"{path} does not exist. Check the path.")
     try:
         yield
-    except (DataSourceError, DataLayerError, ValueError, KeyError, BadZipFile) as error:
+    except (DataSourceError, DataLayerError, ValueError, KeyError, BadZipFile, zlib.error, RuntimeError) as error:
         raise LabelError(f"{path} cannot be read as vectors: {_explained(path, error)}") from error
 
 

@@ -17,6 +17,7 @@ from overlens.imagery.source import RASTER_SUFFIXES, open_source
 from overlens.imagery.viewing import xbd_viewing
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.labels.vectors import repair
+from overlens.limits import wkt_excess
 
 # Pixels are 0.45 to 0.5 m. The `gsd` in the labels is that of the satellite's multispectral sensor.
 GSD = 0.5
@@ -44,9 +45,11 @@ def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None, nam
         try:
             document = json.loads(label.read_bytes())
             features = document["features"]["xy"]
+            if excess := next(filter(None, (wkt_excess(f["wkt"] or "") for f in features)), None):
+                raise LabelError(f"{label} has a shape that {excess}. Get a new copy.")
             outlines = shapely.from_wkt(np.array([f["wkt"] for f in features], dtype=object), on_invalid="fix")
             grades = [str(f["properties"].get("subtype", "")) for f in features]
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, NotImplementedError) as error:
             raise LabelError(f"{label} is not an xBD label file ({error!r}). Get a new copy.") from error
         shapes, kept, faults = repair(outlines)
         source = open_source(str(images[label.stem]), bands).without_georeference()

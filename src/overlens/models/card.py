@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from overlens.errors import ModelError, did_you_mean
 from overlens.imagery.bands import COLOURS, HEIGHT
 from overlens.imagery.grid import Scale
 from overlens.imagery.look import LEAN
+from overlens.limits import MAX_WINDOW_PX
 from overlens.models.forest import Forest
 
 METADATA_KEY = "overlens"
 FORMAT, BUILDINGS_FORMAT = 1, 2
 NO_DATA = 255  # among the ids of land cover
 GUIDE_PX = 64  # the side of what a blender takes and gives
+_MOST_ENLARGED = 10
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -79,8 +81,8 @@ class Card(Strict):
     format: Literal[1]
     task: str
     classes: tuple[str, ...]
-    bands: tuple[str, ...]
-    mean: tuple[float, ...]  # the network takes (pixel / 255 - mean) / std
+    bands: tuple[str, ...] = Field(min_length=1, max_length=512)
+    mean: tuple[FiniteFloat, ...]  # the network takes (pixel / 255 - mean) / std
     std: tuple[Positive, ...]
     gsd: PixelSizes
     network: dict[str, Any]
@@ -108,7 +110,7 @@ class TiledCard(Card):
 
     stride: int = Field(ge=1, le=256)
     halo: int = Field(ge=16, le=1024)
-    window: int | None  # the one input size of a network whose result depends on its whole input
+    window: int | None = Field(le=MAX_WINDOW_PX)  # the one input size of a network that depends on its whole input
 
     @model_validator(mode="after")
     def _blocks_fit(self) -> Self:
@@ -163,7 +165,7 @@ class DetectorCard(RescalingCard):
     bands: Rgb
     output: Literal["boxes", "yolov5", "yolov8", "yolov8-obb", "yolo-nms", "yolo-nms-obb"]  # its layout
     oriented: bool
-    largest: int = Field(ge=8)  # the longest object, in pixels, that is not left to a coarser pass
+    largest: int = Field(ge=8, le=MAX_WINDOW_PX)  # the longest object, in pixels, that is not left to a coarser pass
     passes: int = Field(ge=1, le=6)
     thresholds: BoxThresholds
     families: dict[str, str]  # from class to family; empty without a hierarchy
@@ -229,12 +231,15 @@ def parse_card(metadata: dict[str, str], name: str) -> Card:
         raise ModelError(f"{name} has no overlens card. Give a model made by `overlens train` or `overlens wrap`.")
     try:
         kind = _KINDS[_Task.model_validate_json(metadata[METADATA_KEY]).task]
-        return kind.model_validate_json(metadata[METADATA_KEY])
+        card = kind.model_validate_json(metadata[METADATA_KEY])
     except ValidationError as error:
         raise ModelError(
             f"{name} has a card that this version cannot use ({list_faults(error)}). "
             "Upgrade overlens, or train the model again."
         ) from error
+    if isinstance(card, TiledCard) and card.gsd.assumed > _MOST_ENLARGED * card.gsd.coarsest:
+        raise ModelError(f"{name} has a card that enlarges plain images over {_MOST_ENLARGED} times. Get a new copy.")
+    return card
 
 
 def list_faults(error: ValidationError, kind: type[BaseModel] | None = None, prefix: str = "") -> str:

@@ -4,19 +4,19 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import onnx
 from onnx import helper, numpy_helper
 
 from overlens.arrays import Floats
 from overlens.errors import ModelError
 from overlens.models.card import METADATA_KEY, ClassifierCard, parse_card
+from overlens.models.runtime import read_graph
 
 
 class HeadFile:
     """A classifier's file. A head is (embedding + 1, classes): the weights, and in the last row the biases."""
 
     def __init__(self, path: Path) -> None:
-        self._model = onnx.load_model_from_string(path.read_bytes())
+        self._model = read_graph(path)
         self.card = cast(ClassifierCard, parse_card({p.key: p.value for p in self._model.metadata_props}, str(path)))
         graph = self._model.graph
         tensors = {tensor.name: tensor for tensor in graph.initializer}

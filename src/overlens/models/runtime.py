@@ -13,6 +13,7 @@ from overlens.arrays import Floats, Ids, Pixels
 from overlens.errors import ModelError
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.mosaic import Mosaic
+from overlens.limits import MAX_MODEL_BYTES
 from overlens.models.card import Card, ClassifierCard, parse_card
 
 AnyCard = TypeVar("AnyCard", bound=Card)
@@ -49,11 +50,38 @@ def open_session(path: Path, threads: int = 1) -> Any:
     options.enable_mem_pattern = False  # it reserves a new buffer for every shape of block
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # outlining needs the cores next
     options.log_severity_level = 4
+    # A model can name other files as its weights. They are sought in this "folder", where there can be none.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", __file__)
+    stored = model_bytes(path)
     try:
-        # From bytes, so that a model cannot name other files as its weights.
-        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(stored, options, ["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower base
+        if "external data" in str(error).lower():
+            raise weights_elsewhere(path) from error
         raise ModelError(f"{path} is not a readable ONNX model: {error} Get a new copy.") from error
+
+
+def model_bytes(path: Path) -> bytes:
+    if (size := path.stat().st_size) > MAX_MODEL_BYTES:
+        raise ModelError(
+            f"{path} is {size / 1e9:,.1f} GB, and the limit for a model is {MAX_MODEL_BYTES / 1e9:g} GB. "
+            "Give a smaller network."
+        )
+    return path.read_bytes()
+
+
+def weights_elsewhere(path: Path) -> ModelError:
+    return ModelError(f"{path} takes its weights from other files, which are never read. Export it as one file.")
+
+
+def read_graph(path: Path) -> Any:
+    """Return the parsed file, whose weights can be read without opening any other."""
+    import onnx
+
+    model = onnx.load_model_from_string(model_bytes(path))
+    if any(tensor.data_location == tensor.EXTERNAL for tensor in model.graph.initializer):
+        raise weights_elsewhere(path)
+    return model
 
 
 class Runnable(Generic[AnyCard]):
@@ -67,6 +95,10 @@ class Runnable(Generic[AnyCard]):
             raise ModelError(
                 f"{name} is a model for {card.task}, and one for {task} is needed here. Give another model."
             )
+        shapes = [each.shape for each in self._session.get_inputs()]
+        takes_one_image = len(shapes) == 1 and len(shapes[0]) == 4
+        if not takes_one_image or (isinstance(shapes[0][1], int) and shapes[0][1] != len(card.bands)):
+            raise ModelError(f"{name} takes {shapes}, but its card names {len(card.bands)} bands. Get a new copy.")
         self.card = cast(AnyCard, card)
 
     def require_height_of(self, mosaic: Mosaic) -> None:

@@ -10,8 +10,9 @@ import onnx
 from pydantic import ValidationError
 
 from overlens.errors import ModelError
+from overlens.limits import MAX_WINDOW_PX
 from overlens.models.card import FORMAT, METADATA_KEY, DetectorCard, list_faults
-from overlens.models.runtime import open_session
+from overlens.models.runtime import open_session, read_graph
 
 _USUAL_WINDOW, _MOST_NAMES_CHARS = 640, 200_000
 # For each layout: the axis of its output that holds one box's values, and how many of those are not class scores.
@@ -66,7 +67,7 @@ def wrap_yolo(
         )
     except ValidationError as error:
         raise ModelError(f"{source} cannot be given a card ({list_faults(error)}). Check the options.") from error
-    model = onnx.load_model_from_string(source.read_bytes())
+    model = read_graph(source)
     onnx.helper.set_model_props(model, metadata | {METADATA_KEY: card.model_dump_json()})
     path.write_bytes(model.SerializeToString())
     return card
@@ -88,7 +89,9 @@ def _probe(session: Any, metadata: dict[str, str], source: Path) -> tuple[int, t
     if others or len(sides) != 4 or sides[0] not in (1, None) or sides[1] not in (3, None) or sides[2] != sides[3]:
         raise ModelError(f"{source} takes {image.shape}. Export it for one square RGB image, as [1, 3, 640, 640].")
     trained_at = metadata.get("imgsz", "").strip("[]").partition(",")[0]
-    side = sides[2] or (int(trained_at) if trained_at.isdecimal() else _USUAL_WINDOW)
+    side = sides[2] or (int(trained_at[:20]) if trained_at.isdecimal() else _USUAL_WINDOW)
+    if side > MAX_WINDOW_PX:
+        raise ModelError(f"{source} takes images of {side:,} px, over {MAX_WINDOW_PX:,}. Export it for a smaller size.")
     try:
         blank = np.zeros((1, 3, side, side), dtype=np.float16 if "float16" in image.type else np.float32)
         return side, session.run(None, {image.name: blank})[0].shape

@@ -1,7 +1,6 @@
 """Read an experiment file, and spell out its grid, arms and repeats as trials."""
 
 import re
-import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from overlens.errors import OverlensError
+from overlens.limits import parse_toml, read_settings
 from overlens.pipeline.checks import require_count, require_known
 from overlens.pipeline.steps import Table, leaves, mapped
 
@@ -104,7 +104,7 @@ def _too_many() -> OverlensError:
 
 def _read(file: Path, extending: tuple[Path, ...]) -> Table:
     try:
-        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        document = parse_toml(read_settings(file))
     except (OSError, ValueError) as error:
         raise OverlensError(
             f"{file.name if extending else 'it'} cannot be read: {getattr(error, 'strerror', error)}. Give a TOML "

@@ -124,7 +124,7 @@ def _origin(folder: Path, task: str) -> Origin:
         if marker["task"] != task:
             raise LabelError(f"{folder} holds reviews for {marker['task']}, not {task}. Give that task.")
         origin = Origin.read_in(folder, json.dumps(marker["origin"]))
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise LabelError(f"{file} cannot be read ({error!r}). Export the reviews again.") from error
     if gone := [name for name in (*origin.scenes, *origin.pre) if "://" not in name and not Path(name).exists()]:
         raise LabelError(f"{gone[0]}, which {folder} labels, is no longer there. Put its new path in {file}.")

@@ -13,6 +13,7 @@ import shapely
 from overlens.arrays import Floats, Mask, Shapes
 from overlens.errors import LabelError
 from overlens.imagery import atlanta
+from overlens.limits import wkt_excess
 from overlens.scoring.analysis import Conditions, Outcome, analyse, angle_bin
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import Comparison, match
@@ -95,8 +96,14 @@ def group_of(image: str) -> str:
 
 def _read(path: Path, *, ranked: bool) -> _Rows:
     lines, (images, outlines, *ranks) = _read_columns(path, ["ImageId", "PolygonWKT_Pix", *["Confidence"] * ranked])
-    with np.errstate(invalid="ignore"):
-        shapes = shapely.from_wkt(np.array(outlines, dtype=object), on_invalid="ignore")
+    for line, outline in zip(lines, outlines, strict=True):
+        if excess := wkt_excess(outline):
+            raise LabelError(f"{path}, line {line} has a shape that {excess}. Give a simpler polygon.")
+    with np.errstate(invalid="ignore", over="ignore"):
+        try:
+            shapes = shapely.from_wkt(np.array(outlines, dtype=object), on_invalid="ignore")
+        except NotImplementedError as error:
+            raise LabelError(f"{path} has a curved shape. Give polygons with straight sides.") from error
         unreadable = ~np.isfinite(shapely.area(shapes))
     confidences = np.array([_number(text) for text in ranks[0]]) if ranked else np.ones(len(shapes))
     confidences[shapely.is_empty(shapes)] = 0

@@ -1,13 +1,14 @@
 """The TOML file that `--config` takes. Every key has a default."""
 
-import tomllib
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError
 
 from overlens.errors import ModelError
-from overlens.models.card import Positive, Strict, fault_sentence
+from overlens.limits import MAX_WINDOW_PX, parse_toml, read_settings
+from overlens.models.card import Positive, Strict, fault_sentence, list_faults
 from overlens.models.runtime import Runnable
 
 Range = Annotated[tuple[Positive, Positive], AfterValidator(lambda ends: (min(ends), max(ends)))]
@@ -156,6 +157,7 @@ class CoverConfig(Strict):
 
 
 AnyConfig = TypeVar("AnyConfig", bound=Strict)
+_NAMES_A_FILE = re.compile("path|file|_dir|url|hub|checkpoint$|pretrained|weights")
 
 
 def inherited_design(asked: Strict, parent: Runnable[Any] | None) -> dict[str, Any]:
@@ -163,7 +165,7 @@ def inherited_design(asked: Strict, parent: Runnable[Any] | None) -> dict[str, A
     design = asked.model_dump(mode="json", exclude={"pretrained"})
     if parent is None:
         return design
-    name, inherited = parent.name, parent.card.network
+    name, inherited = parent.name, stored_design(type(asked), parent)
     if "int8" in parent.card.scores:
         raise ModelError(f"{name} is in int8, and cannot be trained on. Give the model that it was made from.")
     if any(design[key] != inherited[key] for key in asked.model_fields_set - {"pretrained"}):
@@ -171,11 +173,34 @@ def inherited_design(asked: Strict, parent: Runnable[Any] | None) -> dict[str, A
     return dict(inherited)
 
 
+def stored_design(kind: type[Strict], model: Runnable[Any]) -> dict[str, Any]:
+    """Return the design in a model's card. Its options go to timm, where some would name files to load."""
+    try:
+        design = kind.model_validate(model.card.network).model_dump(mode="json", exclude={"pretrained"})
+    except ValidationError as error:
+        raise ModelError(f"{model.name} names a bad network ({list_faults(error)}). Use another model.") from error
+    for key, value in design.get("options", {}).items():
+        if not _is_plain({key: value}):
+            raise ModelError(
+                f"{model.name} asks for the network option {key!r}, which names a file or is over {MAX_WINDOW_PX:,}. "
+                "Use another model."
+            )
+    return design
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return not any(map(_NAMES_A_FILE.search, value)) and _is_plain(list(value.values()))
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    return not isinstance(value, int | float) or abs(value) <= MAX_WINDOW_PX
+
+
 def read_config(path: Path | None, kind: type[AnyConfig]) -> AnyConfig:
     if path is None:
         return kind()
     try:
-        return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return kind.model_validate(parse_toml(read_settings(path)))
     except ValidationError as error:
         raise ModelError(f"{path}: {fault_sentence(error, kind)} The keys are listed in docs/training.md.") from error
     except (OSError, ValueError) as error:

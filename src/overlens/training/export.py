@@ -20,7 +20,7 @@ from overlens.models.card import METADATA_KEY, BlenderCard, Card, ClassifierCard
 from overlens.models.dense import Model
 from overlens.models.detector import LEAST_SCORE, Detector
 from overlens.models.landcover import LandCoverModel
-from overlens.models.runtime import Classifier, normalise
+from overlens.models.runtime import Classifier, normalise, read_graph
 from overlens.training.devices import predict
 
 FIXED_WINDOW = 576  # divides into the 1, 2, 3 and 6 cells of pyramid pooling at any stride up to 32
@@ -143,7 +143,7 @@ def load_weights(network: nn.Module, path: Path) -> None:
     """Give the network the weights of a model file that was exported from the same design."""
     stored = {
         tensor.name.removeprefix(_PREFIX).removesuffix(".half"): torch.tensor(numpy_helper.to_array(tensor))
-        for tensor in onnx.load_model_from_string(path.read_bytes()).graph.initializer
+        for tensor in read_graph(path).graph.initializer
         if tensor.name.startswith(_PREFIX)
     }
     # Missing keys are layers that the network never runs, and batch norm's counters.

@@ -1,6 +1,7 @@
 """Dense networks: the lean default, and any segmentation-models-pytorch decoder on any timm encoder."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
@@ -10,8 +11,10 @@ import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from overlens.errors import ModelError
+from overlens.limits import MAX_PARAMETERS
 
 _STRIDES = (4, 8, 16)
 
@@ -112,7 +115,8 @@ def explained(decoder: str, encoder: str) -> Iterator[None]:
     if ":" in encoder or (encoder and not timm.is_model(encoder)):
         raise ModelError(f"timm has no encoder named {encoder!r}. See `timm.list_models(pretrained=True)`.")
     try:
-        yield
+        with limited_parameters(f"A {decoder} network on {encoder}"):
+            yield
     except OSError as error:
         raise ModelError(
             f"The pretrained weights of {encoder} cannot be downloaded: {error} Connect to the internet, "
@@ -120,6 +124,20 @@ def explained(decoder: str, encoder: str) -> Iterator[None]:
         ) from error
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ModelError(f"No {decoder} network can be built on {encoder}: {error} Check [network].") from error
+
+
+@contextmanager
+def limited_parameters(name: str) -> Iterator[None]:
+    """Stop building a network that no model file could hold. A layer is counted before its memory is filled."""
+    counts: Counter[str] = Counter()  # by device, as an encoder is first built without memory
+
+    def count(module: nn.Module, key: str, parameter: Tensor) -> None:
+        counts[parameter.device.type] += parameter.numel()
+        if counts[parameter.device.type] > MAX_PARAMETERS:
+            raise ModelError(f"{name} has over {MAX_PARAMETERS:,} parameters. Check [network] and --from.")
+
+    with register_module_parameter_registration_hook(count):
+        yield
 
 
 def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:

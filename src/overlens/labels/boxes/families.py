@@ -1,7 +1,6 @@
 """Group fine-grained classes into families, such as kinds of truck."""
 
 import json
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from overlens.errors import LabelError
 from overlens.files import PathLike
 from overlens.labels.boxes.xview_classes import CHILDREN, NAMES, OTHER_SPELLINGS
 from overlens.labels.spelling import class_key
-from overlens.labels.text import read_text
+from overlens.limits import parse_toml, read_settings
 
 _FORM = 'Give each family a list of classes, as in `Truck = ["Pickup", "Tanker"]`.'
 
@@ -28,8 +27,8 @@ def read_hierarchy(name_or_path: PathLike) -> dict[str, str]:
     if not path.is_file():
         raise LabelError(f"{path} is not a file. Give a hierarchy in TOML or JSON, or `xview` for the built-in one.")
     try:
-        families = (json.loads if path.suffix.lower() == ".json" else tomllib.loads)(read_text(path))
-    except (ValueError, RecursionError) as error:
+        families = (json.loads if path.suffix.lower() == ".json" else parse_toml)(read_settings(path))
+    except (OSError, ValueError, RecursionError) as error:
         raise LabelError(f"{path} cannot be read: {error}. {_FORM}") from error
     if not isinstance(families, dict) or not families:
         raise LabelError(f"{path} names no family. {_FORM}")

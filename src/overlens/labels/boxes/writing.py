@@ -40,7 +40,7 @@ def recorded_output(folder: Path, format: str, *, overwrite: bool) -> FolderOutp
         try:
             record = json.loads((path / _RECORD).read_bytes())
             return bool(record["format"] == format and set(_contents(path)) <= set(record["files"]))
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return False
 
     output = FolderOutput(folder, overwrite, is_earlier_output)

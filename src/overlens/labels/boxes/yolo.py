@@ -1,6 +1,7 @@
 """YOLO: a text file for each image, in fractions of its size, and a file of class names."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -22,12 +23,14 @@ from overlens.labels.boxes.listing import (
 )
 from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, decimals, outline_of, upright_corners
 from overlens.labels.text import Line, numbers, read_lines, read_text
+from overlens.limits import read_settings
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
 NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
 _FORM = "class x y width height` or `class x1 y1 x2 y2 x3 y3 ..."
 _ROW = re.compile(rb"^\W*\d+(\.0*)?([ \t,;]+[-+.,\de]+){4}", re.MULTILINE)
+_NUMBER = re.compile(r"\d{1,18}")
 _PARENTS_SEARCHED = 2
 _LARGEST_FRACTION = 2  # a box may overhang its image, but values beyond this are pixels
 
@@ -67,15 +70,14 @@ def read(listing: Listing) -> Sheets | None:
 def list_yaml(path: Path) -> Listing:
     """List the images that a data.yaml names; if it names none that are here, those in its folder."""
     config = _config(path)
-    bases = (path.parent / str(config.get("path") or ""), path.parent)
+    bases = (*(path.parent / base for base in _paths(path, config, "path")[:1]), path.parent)
     splits: dict[Path, str] = {}
     folders: set[Path] = set()
     for split in ("test", "val", "train"):  # a folder that is named twice is the training data
-        entries = config.get(split) or []
-        for entry in (str(e).replace("\\", "/") for e in (entries if isinstance(entries, list) else [entries])):
+        for entry in _paths(path, config, split):
             # Roboflow writes ../train/images for a folder that is beside the file.
             places = (base / name for name in (entry.removeprefix("../"), entry) for base in bases)
-            if place := next((place for place in places if place.exists()), None):
+            if place := next(filter(_is_there, places), None):
                 listed = images_under(place) if place.is_dir() else _listed(place)
                 splits |= dict.fromkeys(listed, split)
                 folders |= {place} if place.is_dir() else {image.parent for image in listed}
@@ -143,7 +145,9 @@ def _class_names(labels: Path, listing: Listing) -> tuple[Path | None, dict[int,
     for file in (*given, *(file for folder in folders for file in _name_files(folder, folder.is_relative_to(root)))):
         names = _config(file).get("names") if file.suffix.lower() in YAML_SUFFIXES else _lines(file)
         pairs = list(names.items() if isinstance(names, dict) else enumerate(names or ()))
-        if isinstance(names, str) or not all(str(key).isdecimal() and isinstance(name, str) for key, name in pairs):
+        if isinstance(names, str) or not all(
+            _NUMBER.fullmatch(str(key)) and isinstance(name, str) for key, name in pairs
+        ):
             raise LabelError(f"{file} has `names` that are not a list of classes. Give `names: [car, truck]`.")
         if pairs:
             return file, dict(sorted((int(key), name.strip() or str(key)) for key, name in pairs))
@@ -163,14 +167,30 @@ def _lines(file: Path) -> list[str]:
 
 def _listed(file: Path) -> list[Path]:
     images = [file.parent / line.replace("\\", "/") for line in _lines(file)]
-    if absent := [image for image in images if image.suffix.lower() not in RASTER_SUFFIXES or not image.is_file()]:
+    if absent := [image for image in images if image.suffix.lower() not in RASTER_SUFFIXES or not _is_there(image)]:
         raise LabelError(f"{file} lists {absent[0]}, which is not an image here. Give the data set's folder instead.")
     return images
 
 
+def _is_there(path: Path) -> bool:
+    with suppress(OSError):  # the name may be too long
+        return path.exists()
+    return False
+
+
+def _paths(file: Path, config: dict[str, Any], key: str) -> list[str]:
+    """Anything but text is refused unseen: through aliases, a few lines can stand for gigabytes."""
+    entries = config.get(key) or []
+    entries = entries if isinstance(entries, list) else [entries]
+    if not all(isinstance(entry, str) for entry in entries):
+        raise LabelError(f"{file} has a `{key}` that is not a path or a list of paths. Give `{key}: images`.")
+    return [entry.replace("\\", "/") for entry in dict.fromkeys(entries)]
+
+
 def _config(file: Path) -> dict[str, Any]:
     try:
-        config = yaml.load(read_text(file), yaml.BaseLoader)  # all text: a class can be called `no` or `007`
-    except (yaml.YAMLError, RecursionError) as error:
-        raise LabelError(f"{file} is not YAML: {' '.join(str(error).split())[:200]}. Correct it.") from error
+        config = yaml.load(read_settings(file), yaml.BaseLoader)  # all text: a class can be called `no` or `007`
+    except (yaml.YAMLError, OSError, ValueError, OverflowError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())[:200]
+        raise LabelError(f"{file} is not YAML: {cause}. Correct it, and save it in UTF-8.") from error
     return config if isinstance(config, dict) else {}

@@ -27,6 +27,7 @@ from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table
 from overlens.labels.vector_files import gdal_name
 from overlens.labels.vectors import credible_crs, only_polygon_layer, read_geoparquet, reading, repair
+from overlens.labels.wkb import require_modest
 
 _USUAL_COLUMNS = ("class", "class_name", "classname", "landcover", "cover", "category", "label", "class_id")
 _LINE_PX = 3
@@ -99,6 +100,7 @@ def _read_file(path: Path, layer: str | None, column: str | None) -> _Drawn:
             meta, _, wkb, fields = pyogrio.raw.read(gdal_name(path), layer=layer or only_polygon_layer(path, "--layer"))
             arrays = [pyarrow.array(values, from_pandas=True) for values in fields]
             columns, crs = pyarrow.table(arrays, names=list(meta["fields"])), meta["crs"]
+    require_modest(path, () if wkb is None else wkb)
     if wkb is None:
         raise LabelError(f"{path} has no geometry. Give a file of polygons.")
     given = shapely.force_2d(shapely.from_wkb(wkb, on_invalid="fix"))

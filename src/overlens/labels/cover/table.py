@@ -10,6 +10,7 @@ from overlens.errors import LabelError
 from overlens.imagery.picture import Colour
 from overlens.labels.cover.legend import Entry
 from overlens.labels.text import json_of
+from overlens.limits import read_settings
 
 USUAL_FILE = re.compile(r"(\w*class_?dict\w*|classes|class_?names|label_?map|legend)\.(csv|json|txt)", re.IGNORECASE)
 _COLUMNS = {
@@ -60,7 +61,7 @@ def read_class_table(path: Path) -> ClassTable:
     for where, row in rows:
         try:
             entries.append(_entry(row if isinstance(row, dict) else _by_form(row)))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise LabelError(f"{path}, {where}: {error}. {_REMEDY}") from error
     if not entries:
         raise LabelError(f"{path} lists no class. {_REMEDY}")
@@ -92,12 +93,12 @@ def _json_rows(path: Path) -> list[tuple[str, Any]]:
 
 def _text_rows(path: Path) -> list[tuple[str, Any]]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = read_settings(path).splitlines()
         delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in lines))
         cells = [
             [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         ]
-    except (OSError, UnicodeError, csv.Error) as error:
+    except (OSError, ValueError, csv.Error) as error:
         raise LabelError(f"{path} cannot be read: {error}. Give a CSV, JSON or text file in UTF-8.") from error
     rows = [(f"line {number}", row) for number, row in enumerate(cells, 1) if any(row)]
     for i, (_, header) in enumerate(rows):
@@ -105,7 +106,7 @@ def _text_rows(path: Path) -> list[tuple[str, Any]]:
         if len(headings) > 1 or (i == 0 and headings):
             return [(where, dict(zip(header, row, strict=False))) for where, row in rows[i + 1 :] if row != header]
     # As in `3 bare soil` or `3: bare soil`. A name can end in a number, but hardly in three.
-    spaced = re.compile(r"(?:(\d+)[\s:=]+)?(.*?)(?:[\s:]+(#\w{6}|\d+ +\d+ +\d+))?")
+    spaced = re.compile(r"(?:(\d+)[\s:=]+)?(.*?)(?:(?<![\s:])[\s:]+(#\w{6}|\d+ +\d+ +\d+))?")
     return [
         (where, list(filter(None, parts.groups())) if len(row) == 1 and (parts := spaced.fullmatch(row[0])) else row)
         for where, row in rows

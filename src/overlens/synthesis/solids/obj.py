@@ -89,6 +89,8 @@ def _statements(path: Path) -> Iterator[tuple[int, str, list[str]]]:
             for number, line in enumerate(file, 1):
                 text = (line if line.lstrip().startswith(_NAMING) else line.partition("#")[0]).rstrip()
                 fields += text.removesuffix("\\").split()
+                if len(fields) > 3 * MAX_FACES:
+                    raise ModelError(f"{path}, line {number}, has over {3 * MAX_FACES:,} values. Export it again.")
                 if fields and not text.endswith("\\"):  # or it goes on in the next line
                     yield number, fields[0], fields[1:]
                     fields = []

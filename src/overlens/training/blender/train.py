@@ -23,6 +23,7 @@ from overlens.training.checkpoints import Checkpoints
 from overlens.training.config import inherited_design
 from overlens.training.devices import predict
 from overlens.training.export import export_blender, load_weights
+from overlens.training.networks import limited_parameters
 from overlens.training.pool import Pool
 from overlens.training.provenance import USUAL_GSD, credit, licence
 from overlens.training.run import Run
@@ -38,7 +39,8 @@ def fit_blender(
 ) -> dict[str, Any]:
     """Train within the run's budget, write the model, and return a summary."""
     card, settings = _draft_card(datasets, config, parent), config.training
-    network = BlendingNetwork(card.network["widths"])
+    with limited_parameters("This blender"):
+        network = BlendingNetwork(card.network["widths"])
     if parent:
         load_weights(network, parent.path)
     with run.trial():

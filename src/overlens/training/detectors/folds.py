@@ -11,7 +11,7 @@ import timm
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.models.detector import Detector
 from overlens.progress import Progress
-from overlens.training.config import DetectorConfig
+from overlens.training.config import DetectorConfig, DetectorNetworkConfig, stored_design
 from overlens.training.detectors.train import train_detector
 from overlens.training.run import Run
 from overlens.training.split import shuffled
@@ -36,7 +36,9 @@ def train_folds(
     """
     encoder = like.card.network.get("encoder")
     pretrained = encoder is None or timm.is_model_pretrained(encoder)
-    config = DetectorConfig.model_validate({"network": like.card.network | {"pretrained": pretrained}})
+    config = DetectorConfig.model_validate(
+        {"network": stored_design(DetectorNetworkConfig, like) | {"pretrained": pretrained}}
+    )
     places = sorted({scene.place for dataset in datasets for scene in dataset.scenes}, key=shuffled)
     labelled = {scene.place for dataset in datasets for scene in dataset.scenes if scene.classes}
     places.sort(key=lambda place: place in labelled)  # so that each fold gets its share of those

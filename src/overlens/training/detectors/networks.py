@@ -5,6 +5,7 @@ from typing import Any
 
 from overlens.labels.spelling import class_numbers
 from overlens.models.detector import Detector
+from overlens.training.config import DetectorNetworkConfig, stored_design
 from overlens.training.detectors.base import BoxNetwork
 from overlens.training.detectors.lean import LeanDetector
 from overlens.training.detectors.published import FasterRcnn, RetinaNet, Ssd
@@ -32,7 +33,8 @@ def build_detector(design: dict[str, Any], classes: int, *, oriented: bool, pret
 def inherit(network: BoxNetwork, classes: Sequence[str], parent: Detector) -> None:
     """Take all the parent's weights, and of its last layers the classes that both have."""
     card = parent.card
-    old = build_detector(card.network, len(card.classes), oriented=card.oriented, pretrained=False)
+    design = stored_design(DetectorNetworkConfig, parent)
+    old = build_detector(design, len(card.classes), oriented=card.oriented, pretrained=False)
     load_weights(old, parent.path)
     positions = class_numbers(classes, card.classes)
     for (layer, anchors, fixed, each), (source, *_) in zip(network.class_layers(), old.class_layers(), strict=True):
