@@ -280,8 +280,5 @@ def test_a_missing_member_of_a_vrt_is_not_empty_ground(tmp_path):
     (tmp_path / "a.vrt").write_text(
         f"<VRTDataset rasterXSize='9' rasterYSize='9'><VRTRasterBand band='1'>{band}</VRTRasterBand></VRTDataset>"
     )
-    source = open_source(str(tmp_path / "a.vrt"))
-    with Handles() as handles:
-        for _ in range(2):  # GDAL complains only the first time
-            with pytest.raises(ImageryError, match=r"near column 0, row 0.*gone\.tif"):
-                handles.read(source, Window(0, 0, 9, 9))
+    with pytest.raises(ImageryError, match=r"gone\.tif, which does not exist"):
+        open_source(str(tmp_path / "a.vrt"))

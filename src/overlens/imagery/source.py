@@ -174,6 +174,7 @@ def open_source(path: str, bands: Sequence[int] | None = None) -> Source:
             parts = without_secrets(str(dataset.subdatasets))
             raise ImageryError(f"{path} holds no bands of its own. Give one of: {parts}.")
         _require_modest(dataset, path)
+        _require_members(dataset, path)
         chosen = choose_bands(dataset, bands, path, item.colours if (item := find_item(path)) else None)
         dtype = dataset.dtypes[chosen.indexes[0] - 1]
         if any(dataset.dtypes[band - 1] != dtype for band in chosen.indexes):
@@ -263,6 +264,13 @@ def _crs_from_prj(image: Path) -> str | None:
         return str(rasterio.CRS.from_user_input(prj.read_text(encoding="utf-8-sig").strip()).to_wkt())
     except ValueError as error:
         raise ImageryError(f"{prj} does not hold a CRS: {error} Correct it or remove it.") from error
+
+
+def _require_members(dataset: Any, path: str) -> None:
+    """GDAL complains of a VRT's missing member only once in a process, and from then on reads it as black."""
+    for member in dataset.files[1:] if dataset.driver == "VRT" else ():
+        if not (member.startswith("/vsi") or ":" in member[2:] or Path(member).exists()):
+            raise ImageryError(f"{path} is made of {member}, which does not exist. Restore it, or build the VRT again.")
 
 
 def _is_striped(dataset: Any) -> bool:
