@@ -19,6 +19,7 @@ MODELS = {  # the config, the seed and the teachers
     "no edge or contact": (PLAIN + "[loss]\nedge = 0\ncontact = 0\n", 0, ()),
     "look and slant": ("look = true\nfilter = false\nslant = 0.25\n", 0, ()),
     "distilled": (PLAIN, 0, ("plain", "another seed")),
+    "taught by the starter": (PLAIN, 0, ("starter",)),
     "filter": ("look = false\n", 0, ()),
 }
 
@@ -48,7 +49,7 @@ def main():
         if not (model := work / f"{name}.onnx").exists():
             (work / "config.toml").write_text(SHARED + config)
             settings = {"config": work / "config.toml", "steps": options.steps, "seed": seed}
-            teachers = [work / f"{teacher}.onnx" for teacher in teachers]
+            teachers = [work / f"{teacher}.onnx" if teacher in MODELS else teacher for teacher in teachers]
             _, seconds = timed(overlens.train, "buildings", xbd / "train", model, teachers=teachers, **settings)
             print(f"{name}: trained in {seconds:.0f} s", flush=True)
         score(name, [name])
