@@ -13,7 +13,7 @@ test: .venv/dev.installed browser
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The tests take a Chromium on the PATH, or else Playwright's own.
 browser: .venv/dev.installed
