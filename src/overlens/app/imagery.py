@@ -15,7 +15,7 @@ from rasterio.env import get_gdal_config, set_gdal_config
 from overlens.app.frames import Frame
 from overlens.app.tiling import Tile, encode_image, grid_of, window_over, zoom_for
 from overlens.arrays import Pixels
-from overlens.imagery.grid import Grid, Scale, Window, plan_grid
+from overlens.imagery.grid import Window, own_grid
 from overlens.imagery.ground import reproject_extent
 from overlens.imagery.handles import Handles
 from overlens.imagery.mosaic import Mosaic
@@ -124,11 +124,6 @@ class Imagery:
     def _tile(self, tile: Tile) -> bytes:
         pixels = self.read(tile.z, tile.window)
         return encode_image(pixels) if pixels.any() else b""
-
-
-def own_grid(mosaic: Mosaic) -> Grid:
-    """Return the grid of a network that takes the imagery as it is."""
-    return plan_grid(mosaic, Scale(finest=0, coarsest=math.inf, assumed=1))
 
 
 def close_files() -> None:

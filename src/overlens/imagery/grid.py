@@ -131,6 +131,11 @@ def plan_grid(mosaic: Mosaic, scale: Scale) -> Grid:
     return Grid(transform, ((east - west) / across, (north - south) / down), gsd, mosaic.crs)
 
 
+def own_grid(mosaic: Mosaic, assumed: float = 1) -> Grid:
+    """Return the grid with a mosaic's own pixels, which are taken for `assumed` metres if their size is unknown."""
+    return plan_grid(mosaic, Scale(1e-6, math.inf, assumed))
+
+
 def plan_shared_grid(mosaics: Sequence[Mosaic], scale: Scale) -> Grid:
     """Return the sharpest mosaic's grid, widened by whole pixels to cover the others."""
     grids = [plan_grid(mosaic, scale) for mosaic in mosaics]

@@ -156,6 +156,11 @@ def normalise(pixels: Pixels, mean: Sequence[float], std: Sequence[float]) -> Fl
     return planes
 
 
+def padded(pixels: Pixels, step: int) -> Pixels:
+    """Add black to make an image's sides multiples of `step`."""
+    return np.pad(pixels, ((0, -len(pixels) % step), (0, -pixels.shape[1] % step), (0, 0)))
+
+
 def padded_batch(pixels: Pixels, step: int, mean: Sequence[float], std: Sequence[float]) -> Floats:
-    """Return a batch of one image, with black added to make its sides multiples of `step`."""
-    return normalise(np.pad(pixels, ((0, -len(pixels) % step), (0, -pixels.shape[1] % step), (0, 0))), mean, std)[None]
+    """Return a batch of one padded image."""
+    return normalise(padded(pixels, step), mean, std)[None]

@@ -6,9 +6,9 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from overlens.app.catalogue import Entry, id_of
-from overlens.app.imagery import own_grid
 from overlens.app.routes.lookups import ThePlace, TheTile, TheWorkspace, one_of
 from overlens.app.tiling import degrees, image_type
+from overlens.imagery.grid import own_grid
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import phase_of
 from overlens.imagery.picture import encode_picture

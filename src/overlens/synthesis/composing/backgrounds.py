@@ -11,7 +11,7 @@ import shapely
 from affine import Affine
 
 from overlens.errors import ImageryError
-from overlens.imagery.grid import Grid, Window
+from overlens.imagery.grid import Grid, Window, own_grid
 from overlens.imagery.ground import WGS84, apply_affine, reproject_extent
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.reader import cells_touching
@@ -23,7 +23,7 @@ from overlens.labels.spelling import class_numbers
 from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
 from overlens.synthesis.composing.census import trainable
 from overlens.synthesis.composing.parts import Composite, Label, covered
-from overlens.synthesis.composing.reading import Readers, own_grid
+from overlens.synthesis.composing.reading import Readers
 from overlens.synthesis.composing.screening import Screen
 
 _MOST_ENLARGED = 2  # beyond this, cut-outs would be plainly softer than the ground

@@ -12,9 +12,8 @@ import shapely
 from overlens.arrays import Floats, Ids, Mask
 from overlens.boxes import longest_sides
 from overlens.errors import LabelError
-from overlens.imagery.grid import Grid
+from overlens.imagery.grid import Grid, own_grid
 from overlens.labels.boxes.dataset import BoxData, BoxScene
-from overlens.synthesis.composing.reading import own_grid
 from overlens.tasks.objects.labels import all_oriented, boxes_on
 
 _LARGEST_GROUP = 80

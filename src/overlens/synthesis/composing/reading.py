@@ -1,22 +1,16 @@
 """Read small windows of many scenes, in any order."""
 
-import math
 import threading
 
 import cv2
 import numpy as np
 
-from overlens.imagery.grid import Grid, Scale, Window, plan_grid
+from overlens.imagery.grid import Grid, Window
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Image, Reader
 
 _OPEN = 8
 _BLACK, _COLLAR = (np.zeros(3), np.full(3, 6.0)), np.ones((7, 7), dtype=np.uint8)
-
-
-def own_grid(mosaic: Mosaic, assumed: float) -> Grid:
-    """Return the grid with a mosaic's own pixels, which are taken for `assumed` metres if their size is unknown."""
-    return plan_grid(mosaic, Scale(1e-6, math.inf, assumed))
 
 
 class Readers:

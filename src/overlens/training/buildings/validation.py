@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import shapely
 from torch import nn
 
@@ -15,6 +14,7 @@ from overlens.imagery.reader import mask_outline
 from overlens.models.card import DenseCard, Thresholds
 from overlens.models.dense import dense_input
 from overlens.models.forest import Forest
+from overlens.models.runtime import padded
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import clip, compare, match
 from overlens.tasks.buildings.footprints import MIN_AREA_PX, candidates, find_pieces, finish, outline_bases
@@ -93,8 +93,7 @@ class Validation(Checkpoints):
         card, (pixels, _, ground) = self._card, example.chip.load()
         window = Window(0, 0, *ground.shape[::-1])
         step, lean = card.window or card.stride, example.sample.lean
-        padded = np.pad(pixels, ((0, -len(pixels) % step), (0, -pixels.shape[1] % step), (0, 0)))
-        batch = dense_input(card, padded, (0, 0) if lean is None else lean)[None]
+        batch = dense_input(card, padded(pixels, step), (0, 0) if lean is None else lean)[None]
         return Prediction(
             window, window, predict(with_sigmoid(network), batch)[0][:, *window.within(window)], ground > 0
         )
