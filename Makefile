@@ -33,5 +33,5 @@ $(MAPLIBRE):
 	touch $@
 
 .venv/dev.installed: pyproject.toml package-lock.json $(MAPLIBRE) | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 -e ".[app,train,dev]"
+	$(BIN)/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 -e ".[app,cluster,train,dev]"
 	touch $@ .venv/core.installed
