@@ -1,9 +1,12 @@
+import pickle
+
+import numpy as np
 import pytest
 from support import CARD, write_brightness_model
 
 import overlens
 from overlens.errors import ModelError
-from overlens.models.dense import Model
+from overlens.models.dense import Ensemble, Model
 from overlens.models.runtime import STARTERS
 
 
@@ -39,3 +42,15 @@ def test_the_other_starters_name_their_data_and_terms(name, terms):
     card = overlens.inspect(name)
     assert (card["task"], card["measured"], terms in card["licence"]) == (name, True, True)
     assert all(data["licence"] != "not stated" for data in card["training_data"])
+
+
+def test_a_model_travels_without_its_file(tmp_path):
+    path, pixels = write_brightness_model(tmp_path / "m.onnx"), np.full((16, 16, 3), 200, np.uint8)
+    model = Ensemble([str(path)], device="auto")
+    expected, sent = model(pixels), pickle.dumps(model)
+    assert model.digest != Ensemble([str(path)], flips=True).digest
+    path.unlink()
+    arrived = pickle.loads(sent)
+    arrived.use_threads(2)
+    np.testing.assert_allclose(arrived(pixels), expected, atol=1e-3)
+    assert (arrived.digest, arrived.device) == (model.digest, model.device)

@@ -50,3 +50,8 @@ def require_positive(**options: float | None) -> None:
 def require_seed(seed: int) -> None:
     if not 0 <= seed < 2**63:
         raise OverlensError(f"--seed is {seed}. Give a whole number from 0 up.")
+
+
+def require_device(device: str) -> None:
+    if device not in ("auto", "cpu", "cuda"):
+        raise OverlensError(f"--device is {device!r}. Choose from: auto, cpu, cuda.")

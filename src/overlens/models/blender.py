@@ -9,8 +9,8 @@ from overlens.models.runtime import Runnable, normalise
 
 
 class BlenderModel(Runnable[BlenderCard]):
-    def __init__(self, name: str, threads: int = 1) -> None:
-        super().__init__(name, "blender", threads)
+    def __init__(self, name: str, threads: int = 1, *, device: str = "cpu") -> None:
+        super().__init__(name, "blender", threads, device=device)
 
     def __call__(self, paste: Pixels) -> Floats:
         """Map a (64, 64, 4) paste and its mask to (3, 64, 64) colours, on the scale of 0 to 255."""

@@ -1,5 +1,6 @@
 """Run buildings models: alone, mirrored, or several together."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,8 +17,8 @@ _AS_IT_IS, _MIRRORED = ((1, 1),), ((1, 1), (-1, 1), (1, -1), (-1, -1))
 
 
 class Model(Runnable[DenseCard]):
-    def __init__(self, name: str, threads: int = 1) -> None:
-        super().__init__(name, "buildings", threads)
+    def __init__(self, name: str, threads: int = 1, *, device: str = "cpu") -> None:
+        super().__init__(name, "buildings", threads, device=device)
 
     def __call__(self, pixels: Pixels, lean: ArrayLike = (0, 0), mirror: tuple[int, ...] = (1, 1)) -> Floats:
         """Map (rows, cols, bands) pixels to (channels, rows, cols) from 0 to 1. Sides are multiples of the stride.
@@ -39,8 +40,8 @@ class Model(Runnable[DenseCard]):
 class Ensemble:
     """One model, or the mean of several that work at the same scale. The first one's card speaks for all."""
 
-    def __init__(self, names: Sequence[str], threads: int = 1, *, flips: bool = False) -> None:
-        self.models = [Model(name, threads) for name in names]
+    def __init__(self, names: Sequence[str], threads: int = 1, *, flips: bool = False, device: str = "cpu") -> None:
+        self.models = [Model(name, threads, device=device) for name in names]
         self._mirrors = _MIRRORED if flips else _AS_IT_IS
         cards = [model.card for model in self.models]
         for name, card in zip(names, cards, strict=True):
@@ -52,6 +53,19 @@ class Ensemble:
         largest = {key: max(getattr(card, key) for card in cards) for key in ("stride", "halo")}
         self.card: DenseCard = cards[0].model_copy(update=largest)
         self.takes_look = any(card.takes_look for card in cards)
+
+    @property
+    def digest(self) -> str:
+        """It covers the files, their order and the flips."""
+        return hashlib.sha256(repr(([model.digest for model in self.models], self._mirrors)).encode()).hexdigest()
+
+    @property
+    def device(self) -> str:
+        return self.models[0].device
+
+    def use_threads(self, threads: int) -> None:
+        for model in self.models:
+            model.use_threads(threads)
 
     def __call__(self, pixels: Pixels, look: Look | None = None) -> Floats:
         lean = look.lean if look else (0, 0)

@@ -14,9 +14,8 @@ LEAST_SCORE = 0.01
 
 
 class Detector(Runnable[DetectorCard]):
-    def __init__(self, name: str, threads: int = 1) -> None:
-        super().__init__(name, "objects", threads)
-        self._input = self._session.get_inputs()[0]
+    def __init__(self, name: str, threads: int = 1, *, device: str = "cpu") -> None:
+        super().__init__(name, "objects", threads, device=device)
 
     def __call__(self, pixels: Pixels, min_score: float) -> Detections:
         """Find boxes in (rows, cols, 3) RGB, whose sides are multiples of the stride. They may overlap."""
@@ -29,8 +28,8 @@ class Detector(Runnable[DetectorCard]):
     def run(self, pixels: Pixels) -> Floats:
         """Run the bare network."""
         image = normalise(pixels, self.card.mean, self.card.std)[None]
-        image = image.astype(np.float16) if "float16" in self._input.type else image
-        return np.asarray(self._session.run(None, {self._input.name: image})[0], dtype=np.float32)
+        image = image.astype(np.float16) if "float16" in self._input[1] else image
+        return np.asarray(self._session.run(None, {self._input[0]: image})[0], dtype=np.float32)
 
 
 def _best_classes(boxes: Floats, angles: Floats, scores: Floats, min_score: float) -> Floats:

@@ -9,8 +9,8 @@ from overlens.models.runtime import Runnable, normalise
 
 
 class LandCoverModel(Runnable[LandCoverCard]):
-    def __init__(self, name: str, threads: int = 1) -> None:
-        super().__init__(name, "landcover", threads)
+    def __init__(self, name: str, threads: int = 1, *, device: str = "cpu") -> None:
+        super().__init__(name, "landcover", threads, device=device)
 
     def __call__(self, pixels: Pixels) -> Floats:
         """Map (rows, cols, bands) pixels to (classes, rows, cols) logits, `output_stride` times coarser."""

@@ -1,13 +1,14 @@
 """Load model files and run them with ONNX Runtime."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from overlens.arrays import Floats, Ids, Pixels
 from overlens.errors import ModelError
@@ -15,6 +16,7 @@ from overlens.imagery.bands import HEIGHT
 from overlens.imagery.mosaic import Mosaic
 from overlens.limits import MAX_MODEL_BYTES
 from overlens.models.card import Card, ClassifierCard, parse_card
+from overlens.models.sessions import Session, open_stored, weights_elsewhere
 
 AnyCard = TypeVar("AnyCard", bound=Card)
 
@@ -45,20 +47,7 @@ def load(name: str, task: str, threads: int = 1) -> tuple[Any, Card]:
 
 
 def open_session(path: Path, threads: int = 1) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it reserves a new buffer for every shape of block
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # outlining needs the cores next
-    options.log_severity_level = 4
-    # A model can name other files as its weights. They are sought in this "folder", where there can be none.
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", __file__)
-    stored = model_bytes(path)
-    try:
-        return onnxruntime.InferenceSession(stored, options, ["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        if "external data" in str(error).lower():
-            raise weights_elsewhere(path) from error
-        raise ModelError(f"{path} is not a readable ONNX model: {error} Get a new copy.") from error
+    return open_stored(model_bytes(path), str(path), threads)
 
 
 def model_bytes(path: Path) -> bytes:
@@ -70,36 +59,53 @@ def model_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def weights_elsewhere(path: Path) -> ModelError:
-    return ModelError(f"{path} takes its weights from other files, which are never read. Export it as one file.")
-
-
 def read_graph(path: Path) -> Any:
     """Return the parsed file, whose weights can be read without opening any other."""
     import onnx
 
     model = onnx.load_model_from_string(model_bytes(path))
     if any(tensor.data_location == tensor.EXTERNAL for tensor in model.graph.initializer):
-        raise weights_elsewhere(path)
+        raise weights_elsewhere(str(path))
     return model
 
 
 class Runnable(Generic[AnyCard]):
-    """A model for one task, ready to be called from any number of threads."""
+    """A model for one task, ready to be called from any number of threads. It pickles as its bytes and settings.
 
-    def __init__(self, name: str, task: str, threads: int = 1) -> None:
+    `device` is `cpu`, `cuda`, or `auto` for a GPU if there is one. It is looked for where the model first runs.
+    """
+
+    def __init__(self, name: str, task: str, threads: int = 1, *, device: str = "cpu") -> None:
         self.name = name
         self.path = find_model(name, task)
-        self._session, card = load(name, task, threads)
+        self._session = Session(model_bytes(self.path), name, threads, device)
+        checked = open_stored(self._session.stored, name)
+        card = parse_card(checked.get_modelmeta().custom_metadata_map, name)
         if card.task != task:
             raise ModelError(
                 f"{name} is a model for {card.task}, and one for {task} is needed here. Give another model."
             )
-        shapes = [each.shape for each in self._session.get_inputs()]
+        shapes = [each.shape for each in checked.get_inputs()]
         takes_one_image = len(shapes) == 1 and len(shapes[0]) == 4
         if not takes_one_image or (isinstance(shapes[0][1], int) and shapes[0][1] != len(card.bands)):
             raise ModelError(f"{name} takes {shapes}, but its card names {len(card.bands)} bands. Get a new copy.")
         self.card = cast(AnyCard, card)
+        self._input = checked.get_inputs()[0].name, checked.get_inputs()[0].type
+        self._outputs = [output.name for output in checked.get_outputs()]
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the file."""
+        return hashlib.sha256(self._session.stored).hexdigest()
+
+    @property
+    def device(self) -> str:
+        """`cpu` or `cuda`. Asking opens the model there, so a GPU that was asked for and is absent is an error."""
+        return self._session.device
+
+    def use_threads(self, threads: int) -> None:
+        """Set how many cores work inside each call."""
+        self._session.use_threads(threads)
 
     def require_height_of(self, mosaic: Mosaic) -> None:
         """Refuse a scene that has a DSM if the model takes none, and the other way round."""
@@ -122,7 +128,7 @@ class Classifier(Runnable[ClassifierCard]):
         return [probabilities, np.reshape(embeddings, (len(probabilities), width))]
 
     def embedding_width(self) -> int:
-        if "embedding" not in (output.name for output in self._session.get_outputs()):
+        if "embedding" not in self._outputs:
             raise ModelError(
                 f"{self.name} gives no embedding, so it cannot be refitted. Use one from `overlens train`."
             )
