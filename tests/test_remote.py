@@ -8,6 +8,7 @@ import pickle
 import re
 import threading
 import traceback
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -24,6 +25,7 @@ from overlens.errors import ImageryError
 from overlens.imagery.dates import find_capture
 from overlens.imagery.grid import Window
 from overlens.imagery.handles import Handles
+from overlens.imagery.identity import identity
 from overlens.imagery.mosaic import open_mosaics
 from overlens.imagery.source import open_source
 from overlens.review.store import Reviews
@@ -50,6 +52,8 @@ class Handler(BaseHTTPRequestHandler):
             body = whole[int(span[1]) : int(span[2]) + 1]
             self.send_header("Content-Range", f"bytes {span[1]}-{int(span[1]) + len(body) - 1}/{len(whole)}")
         self.send_header("Content-Length", str(len(body)))
+        if fault != "untagged":
+            self.send_header("ETag", f'"{zlib.crc32(whole)}"')
         self.end_headers()
         if self.command == "GET":
             site.sent += len(body)
@@ -176,6 +180,22 @@ def test_an_address_that_fails_is_named_with_a_remedy(site, tmp_path, name, faul
     with pytest.raises(ImageryError, match=rf"{name}\?hidden cannot be opened.*{remedy}") as error:
         overlens.inspect(f"{site.url}/{name}{SIGNATURE}")
     assert SECRET not in "".join(traceback.format_exception(error.value))
+
+
+@pytest.mark.parametrize("kind", ["http", "s3", "item"])
+def test_identity_follows_the_content_and_not_the_signature(site, tmp_path, kind):
+    def now(signature):
+        url = f"{site.url}/a.tif?sig={signature}"
+        item = write_item(tmp_path / "item.json", {"visual": {"href": url}})
+        return identity(*open_mosaics([{"http": url, "s3": f"s3://{tmp_path.name}/a.tif", "item": str(item)}[kind]]))
+
+    NOISE.save(tmp_path / "a.tif")
+    first = now("first")
+    assert now("second") == first
+    NOISE.but(pixels=NOISE.pixels + 1).save(tmp_path / "a.tif")
+    assert now("second") != first
+    site.fault = lambda _: "untagged"
+    assert now("second") != now("second")
 
 
 def test_a_server_without_ranges_is_refused(site, tmp_path):

@@ -4,6 +4,7 @@ GDAL repeats a request that a busy server refuses. It takes a dropped connection
 and remembers that, so those are tried again here.
 """
 
+import ctypes
 import logging
 import os
 import re
@@ -11,6 +12,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import rasterio
@@ -18,7 +20,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
 from overlens.errors import ImageryError
-from overlens.links import escaped, lacks_secrets, whole_url, without_secrets
+from overlens.links import escaped, lacks_secrets, public_name, whole_url, without_secrets
 
 _PATIENCE = {
     "GDAL_HTTP_MAX_RETRY": "5",
@@ -81,6 +83,27 @@ def gdal_path(name: str) -> str:
     return f"/vsicurl/{scheme.lower()}://{rest}" if scheme.lower() in ("http", "https") else url
 
 
+def url_name(path: str) -> str:
+    """Return the public name of a path that GDAL gives, such as that of a VRT's member.
+
+    >>> [url_name(path) for path in ("/vsis3/b/a.tif", "/vsicurl/https://host/a.tif?sig=abcd", "a.tif")]
+    ['s3://b/a.tif', 'https://host/a.tif?hidden', 'a.tif']
+    """
+    return public_name(re.sub("^/vsis3/", "s3://", path).removeprefix("/vsicurl/"))
+
+
+def url_version(name: str) -> bytes | None:
+    """Return the ETag, the date and the size that a URL has now; None if its server tells neither of the first two."""
+    if (gdal := _gdal_library()) is None:
+        return None
+    with _turn(name), network_settings():
+        headers = gdal.VSIGetFileMetadata(gdal_path(name).encode(), b"HEADERS", None)
+    keys = (b"ETag", b"Last-Modified", b"Content-Range", b"Content-Length")
+    tag, date, span, length = (gdal.CSLFetchNameValue(headers, key) or b"" for key in keys)
+    gdal.CSLDestroy(headers)
+    return b"\n".join((tag, date, span.rpartition(b"/")[2] or length)) if tag or date else None
+
+
 def open_url(name: str, **options: Any) -> Any:
     """Open a raster once two reads agree on its header. One cut short can open with no CRS or no mask."""
     _clean_logs()
@@ -132,6 +155,20 @@ def _turn(name: str) -> threading.Lock:
 def _header(dataset: Any) -> str:
     bands = dataset.colorinterp, dataset.descriptions, dataset.mask_flag_enums, dataset.count and dataset.overviews(1)
     return repr((dataset.shape, dataset.meta if dataset.count else None, dataset.tags(), len(dataset.gcps[0]), bands))
+
+
+@cache
+def _gdal_library() -> Any:
+    """rasterio gives no way to a response's headers, and only GDAL knows how to sign a request as it does."""
+    on_windows = next(Path(rasterio.__file__).parents[1].glob("rasterio.libs/gdal*.dll"), "gdal.dll")
+    with suppress(OSError, AttributeError):
+        gdal = ctypes.CDLL(str(on_windows if os.name == "nt" else rasterio._base.__file__))
+        text, texts = ctypes.c_char_p, ctypes.c_void_p
+        gdal.VSIGetFileMetadata.argtypes, gdal.VSIGetFileMetadata.restype = (text, text, texts), texts
+        gdal.CSLFetchNameValue.argtypes, gdal.CSLFetchNameValue.restype = (texts, text), text
+        gdal.CSLDestroy.argtypes, gdal.CSLDestroy.restype = (texts,), None
+        return gdal
+    return None
 
 
 @cache

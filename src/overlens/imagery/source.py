@@ -66,6 +66,11 @@ class Source:
     masked: bool = False  # by an alpha band or a mask
     lossy: bool = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker in another process may have another working folder."""
+        file = Path(self.path)
+        return vars(self) | ({"path": str(file.absolute())} if "://" not in self.path and file.exists() else {})
+
     @property
     def name(self) -> str:
         return Path(self.path.partition("?")[0] if "://" in self.path else self.path).name
