@@ -1,8 +1,8 @@
 """Looks, offsets, flips, teachers and the filter."""
 
 import json
+import sys
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -156,7 +156,7 @@ def test_the_filter_neither_takes_the_time_for_tuning_nor_starts_too_late(tmp_pa
 
 
 def test_a_missing_library_for_the_filter_is_named_before_training(tmp_path, town, monkeypatch):
-    monkeypatch.setattr(import_module("overlens.api.train"), "find_spec", lambda name: name != "sklearn")
+    monkeypatch.setitem(sys.modules, "sklearn", None)
     with pytest.raises(OverlensError, match="scikit-learn"):
         train(town, tmp_path, steps=1)
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from overlens.api.train import DEFAULT_MINUTES, require_torch
+from overlens.api.train import DEFAULT_MINUTES
 from overlens.errors import require_positive
+from overlens.extras import require_extra
 from overlens.files import PathLike, as_list
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.mosaic import common_crs
@@ -130,7 +131,7 @@ def _doubts(
     if (count := sum(dataset.counts.total() for dataset in datasets)) < _FEWEST_LABELS:
         notes.append(f"There are {count} labels, too few to train on some and judge the others, so none is doubted.")
         return
-    require_torch()
+    require_extra("train")
     from overlens.training.detectors.folds import FOLDS, train_folds
 
     cause = "was trained on this data" if seen or retrain else "lacks some of these classes"

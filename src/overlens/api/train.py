@@ -5,12 +5,12 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from overlens.api.labelled import Labelled
 from overlens.errors import OverlensError, require_positive, require_seed
+from overlens.extras import require_extra
 from overlens.files import PathLike, as_list, publishing, require_model_name
 from overlens.imagery.look import LookLike
 from overlens.labels.dataset import Data
@@ -202,19 +202,10 @@ def _check_request(task: str, output: Path, minutes: float | None, steps: int | 
         raise OverlensError("Both --minutes and --steps are given. Choose one.")
     require_seed(seed)
     require_model_name(output)
-    require_torch()
-    if task == "buildings" and not find_spec("sklearn"):  # the filter would miss it only after all the training
-        raise OverlensError(
-            'Training buildings needs scikit-learn. In the overlens folder, run: pip install ".[train]"'
-        )
+    require_extra("train")
 
 
 def _refuse(reason: str, **options: object) -> None:
     """Refuse the first of these options that is given."""
     if name := next((name for name, value in options.items() if value is not None), None):
         raise OverlensError(f"--{name.replace('_', '-')} {reason}")
-
-
-def require_torch() -> None:
-    if not all(map(find_spec, ("torch", "timm"))):
-        raise OverlensError('Training needs PyTorch. In the overlens folder, run: pip install ".[train]"')

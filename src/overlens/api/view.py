@@ -1,10 +1,10 @@
 """`overlens.view`."""
 
 from collections.abc import Iterable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
-from overlens.errors import OverlensError, require_positive
+from overlens.errors import require_positive
+from overlens.extras import require_extra
 from overlens.files import PathLike, as_list
 
 
@@ -26,8 +26,7 @@ def view(
     in the address that is printed.
     """
     require_positive(gsd=gsd, workers=workers)
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise OverlensError('The web map needs FastAPI and uvicorn. In the clone, run: pip install ".[app]"')
+    require_extra("app")
     from overlens.app.catalogue import Options
     from overlens.app.serving import serve
 

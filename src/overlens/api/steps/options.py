@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from overlens.api.labelled import Labelled
 from overlens.api.steps.plan import DATA_KEYS
-from overlens.api.train import require_torch, train
+from overlens.api.train import train
 from overlens.errors import OverlensError, require_positive
+from overlens.extras import require_extra
 from overlens.files import as_list
 from overlens.models.card import fault_sentence
 from overlens.pipeline.checks import require_count, require_known
@@ -45,7 +46,7 @@ def check_options(trials: Iterable[Table]) -> None:
             _require_task(task, "objects", "negatives")
         if (added or settings.get("negatives")) and (keys := sorted({"aoi", "bands"}.intersection(settings["real"]))):
             raise OverlensError(f"`real.{keys[0]}` would apply to the added images too. Use `train.synthetic_ratio`.")
-    require_torch()
+    require_extra("train")
 
 
 def _require_task(task: str, needed: str, key: str) -> None:
