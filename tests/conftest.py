@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import rasterio
+from clusters import Processes
 from hypothesis import settings
 from support import MAGENTA, Scene, read_layer, write_brightness_model, write_magenta_model, write_vectors
 
@@ -21,6 +22,14 @@ def shared():
     if not folder.is_dir():
         pytest.skip(f"the real data is not at {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A real Dask scheduler at `cluster.address`, with two workers of one thread."""
+    pytest.importorskip("distributed")
+    with Processes(tmp_path_factory.mktemp("cluster")) as processes:
+        yield processes.wait()
 
 
 @pytest.fixture(scope="session")
