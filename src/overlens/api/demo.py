@@ -16,8 +16,8 @@ from overlens.labels.vectors import read_vectors
 from overlens.links import public_name
 from overlens.models.dense import Model
 from overlens.progress import Progress, silent
+from overlens.scoring.drawing import draw_comparison
 from overlens.scoring.matching import compare
-from overlens.scoring.report import draw_comparison
 from overlens.synthesis.sample import write_town
 
 _PICTURE_PX = 3000

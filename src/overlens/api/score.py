@@ -8,9 +8,11 @@ from typing import Any
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike, as_list, check_report, publishing
 from overlens.scoring.analysis import agreement
+from overlens.scoring.analysis_report import analysis_sections
 from overlens.scoring.analysis_tables import RENDERED
 from overlens.scoring.coco import MAX_DETECTIONS, score_coco
 from overlens.scoring.dota import score_dota
+from overlens.scoring.report import page
 from overlens.scoring.spacenet import MIN_AREA_PX, analyse_spacenet, compare_spacenet, score_spacenet
 from overlens.scoring.xview import score_xview
 
@@ -79,9 +81,6 @@ def _analysis(truth: Path, files: list[str], min_area: float, gsd: float | None)
 
 
 def _report(summary: dict[str, Any]) -> str:
-    from overlens.scoring.analysis_report import analysis_sections  # these load the imagery's libraries
-    from overlens.scoring.report import page
-
     lead = f"SpaceNet's score, the mean F1 of {', '.join(summary['groups'])}, is {summary['score']:.3f}."
     return page(summary["model"], f"{RENDERED} {lead}" if summary["rendered"] else lead, analysis_sections(summary))
 

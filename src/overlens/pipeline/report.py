@@ -10,7 +10,8 @@ from overlens.pipeline.checks import require_known
 from overlens.pipeline.results import pool
 from overlens.pipeline.steps import Made
 from overlens.pipeline.wording import condition_name, figure_name, figure_table
-from overlens.scoring.report import curves_chart, spread_chart, table, titled_page
+from overlens.scoring.charts import line_chart, spread_chart
+from overlens.scoring.report import table, titled_page
 
 _LEAD = (
     "Each figure is the mean over repeats with different seeds. Intervals are Student's, and show how much training "
@@ -57,10 +58,10 @@ def _results(arms: Sequence[dict[str, Any]], figures: Sequence[str]) -> str:
     chief = {arm["arm"]: arm["figures"][figures[0]] for arm in arms}
     spreads = {name: (figure["values"], figure["interval"]) for name, figure in chief.items()}
     if all(max(values) <= 1 for values, _ in spreads.values()):  # the chart is for shares
-        markup += "<br>" + spread_chart(spreads, f"{figure_name(figures[0])} of each repeat")
+        markup += "<br>" + spread_chart(spreads, "Arm", f"{figure_name(figures[0])} of each repeat")
     curves = {
         f"{arm['arm']} ({chief[arm['arm']]['mean']:.2f})": np.column_stack([np.linspace(0, 1, len(curve)), curve])
         for arm in arms
         if (curve := arm["precision_at_recall"])
     }
-    return markup + (curves_chart(curves, "Recall", "Mean precision at IoU 0.5") if curves else "")
+    return markup + (line_chart(curves, "Recall", "Mean precision at IoU 0.5") if curves else "")

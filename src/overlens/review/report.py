@@ -16,7 +16,7 @@ from overlens.review.map import draw_map
 from overlens.review.origin import Origin
 from overlens.review.store import Reviews
 from overlens.review.totals import REJECTED, UNCLEAR
-from overlens.scoring.report import legend, table, titled_page
+from overlens.scoring.report import legend, paragraphs, table, titled_page
 from overlens.tasks.damage.drawing import COLOURS
 
 _NOUNS = {"buildings": "building", "damage": "building", "objects": "object", "classify": "site"}
@@ -51,7 +51,7 @@ def situation_report(reviews: Reviews, summary: dict[str, Any], imagery: Origin 
     sections = {
         "Totals": _totals(summary, noun) + _chart(totals, colours),
         "Map": _map(reviews, colours, imagery),
-        "What is not counted": _paragraphs(
+        "What is not counted": paragraphs(
             f"{hidden} ({why})." if why else f"{hidden}.", " ".join(limits(summary | {"not_observed": 0}))
         ),
         "Method": _method(reviews, summary, noun),
@@ -99,7 +99,7 @@ def _map(reviews: Reviews, colours: dict[str, Colour], imagery: Origin | None) -
     key = legend([*colours, NOT_OBSERVED], [*colours.values(), GREY])
     colours = {NOT_OBSERVED: GREY} | colours
     layers = [(np.flatnonzero(shown & (layer.labels == name)), colour) for name, colour in colours.items()]
-    return draw_map(layer.store, layers, imagery, image) + key + _paragraphs(caption)
+    return draw_map(layer.store, layers, imagery, image) + key + paragraphs(caption)
 
 
 def _method(reviews: Reviews, summary: dict[str, Any], noun: str) -> str:
@@ -109,7 +109,7 @@ def _method(reviews: Reviews, summary: dict[str, Any], noun: str) -> str:
         listed = ", ".join(scenes[:4]) + (f" and {len(scenes) - 4} more" if len(scenes) > 4 else "")
         source += f", made from {listed} with the model {Path(origin.model).name}"
     more = "About {more_reviews:,} more reviews would narrow every interval to {wanted_width:.0%} of the observed."
-    return _paragraphs(
+    return paragraphs(
         f"{source}. This report was written by overlens on {datetime.now(UTC):%Y-%m-%d at %H:%M} UTC.",
         f"The observed {noun}s were divided into {summary['strata']} strata by the model's class and score, and "
         f"put in a random order within each. {summary['sampled']:,} were reviewed in that order, and each verdict "
@@ -118,7 +118,3 @@ def _method(reviews: Reviews, summary: dict[str, Any], noun: str) -> str:
         "sampling, and take the verdicts to be true. Damage or detail that imagery does not show is beyond them. "
         + (more.format(**summary) if summary["more_reviews"] else ""),
     )
-
-
-def _paragraphs(*texts: str) -> str:
-    return "".join(f"<p>{escape(text)}</p>" for text in texts)

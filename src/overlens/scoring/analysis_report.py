@@ -1,14 +1,11 @@
 """The sections of a report that show an analysis of footprints."""
 
-from html import escape
-
 from overlens.scoring import analysis_tables as tables
 from overlens.scoring.analysis_tables import Figures, Series, Table
 from overlens.scoring.charts import bar_chart, line_chart
-from overlens.scoring.report import table
+from overlens.scoring.report import paragraphs, table
 
 _ANGLE = "Degrees off nadir"
-_FIFTHS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 
 
 def analysis_sections(summary: Figures) -> dict[str, str]:
@@ -27,10 +24,6 @@ def analysis_sections(summary: Figures) -> dict[str, str]:
     return {heading: markup for heading, markup in sections.items() if markup}
 
 
-def paragraph(text: str) -> str:
-    return f"<p>{escape(text)}</p>"
-
-
 def _shown(rows: Table) -> str:
     return f'<figure style="font-size: .8rem">{table(*rows)}</figure>' if rows.rows else ""
 
@@ -45,7 +38,7 @@ def _by_angle(series: Series) -> str:
             name: [(float(angle), counts[measure]) for angle, counts in each["by_angle"].items()]
             for name, each in series.items()
         }
-        charts.append(line_chart(lines, ticks, _ANGLE, title))
+        charts.append(line_chart(lines, _ANGLE, title, ticks=ticks))
     bins, each_angle = _shown(tables.angle_bins(series)), _shown(tables.breakdown(series, "by_angle", _ANGLE))
     return f"{''.join(charts)}{bins}<details><summary>Each angle</summary>{each_angle}</details>"
 
@@ -69,7 +62,7 @@ def _f1_in_bins(named: Series, series: Series) -> str:
 
 def _by_iou(series: Series) -> str:
     lines = {name: [(float(iou), r) for iou, r in each["recall_by_iou"].items()] for name, each in series.items()}
-    return line_chart(lines, _FIFTHS, "IoU threshold", "Recall") + _shown(tables.recall_by_iou(series))
+    return line_chart(lines, "IoU threshold", "Recall") + _shown(tables.recall_by_iou(series))
 
 
 def _by_area(series: Series) -> str:
@@ -87,6 +80,6 @@ def _calibration(series: Series) -> str:
     }
     if not lines:
         return ""
-    advice = paragraph("On the dashed line, a footprint's score is its chance of matching a labelled building.")
-    chart = line_chart(lines, _FIFTHS, "Score", "Share right", diagonal=True)
+    advice = paragraphs("On the dashed line, a footprint's score is its chance of matching a labelled building.")
+    chart = line_chart(lines, "Score", "Share right", diagonal=True)
     return advice + chart + _shown(tables.reliability(series))

@@ -81,14 +81,14 @@ def average_precision(hits: Mask, truths: int, levels: Floats | None = None) -> 
     return float(np.append(envelope, 0)[np.searchsorted(np.cumsum(hits) / truths, levels)].mean())
 
 
-def match_in_order(count: int, found: Ids, true: Ids, crowds: Mask) -> Ids:
+def match_in_order(count: int, found: Ids, true: Ids, crowds: Mask | None = None) -> Ids:
     """Go through pairs in order, and return the truth that each detection takes, or -1. A crowd is never used up."""
     taken = np.full(count, -1)
     uncontested = (np.bincount(found)[found] == 1) & (np.bincount(true)[true] == 1)
     taken[found[uncontested]] = true[uncontested]
     used: set[int] = set()
     for i, j in zip(found[~uncontested].tolist(), true[~uncontested].tolist(), strict=True):
-        if taken[i] < 0 and (j not in used or crowds[j]):
+        if taken[i] < 0 and (j not in used or (crowds is not None and crowds[j])):
             taken[i] = j
             used.add(j)
     return taken

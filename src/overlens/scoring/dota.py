@@ -28,11 +28,8 @@ def score_dota(truth: Path, detections: Path) -> dict[str, Any]:
     named = set(true.classes)
     classes = [*CLASSES, *sorted(named - set(CLASSES))] if named <= {*CLASSES, "container-crane"} else sorted(named)
     order = np.argsort(-found.scores, kind="stable")
-    best, found_classes, true_classes = (
-        _best_truths(found, true)[order],
-        np.array(found.classes)[order],
-        np.array(true.classes),
-    )
+    best = _best_truths(found, true)[order]
+    found_classes, true_classes = np.array(found.classes)[order], np.array(true.classes)
     hits = first_claims(best)
 
     def by_class(ignored: Mask, levels: Floats | None) -> dict[str, float]:

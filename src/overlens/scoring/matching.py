@@ -9,6 +9,7 @@ import shapely
 
 from overlens.arrays import Floats, Ids, Mask, Shapes
 from overlens.scoring.counts import Counts
+from overlens.scoring.detections import match_in_order
 
 _CLIPPED_AT_ONCE = 32
 
@@ -45,18 +46,8 @@ def match_at(truths: Shapes, proposals: Shapes, scores: Floats, min_ious: Sequen
     iou[close] = shared[close] / shapely.area(shapely.union(proposals[proposal[close]], truths[truth[close]]))
 
     order = np.lexsort((truth, -iou, proposal, -scores[proposal]))
-    pairs, iou = np.column_stack([proposal, truth])[order], iou[order]
-    return [_take(pairs[iou > min_iou], len(proposals)) for min_iou in min_ious]
-
-
-def _take(pairs: Ids, n_proposals: int) -> Ids:
-    taken = np.full(n_proposals, -1)
-    used: set[int] = set()
-    for i, j in pairs.tolist():
-        if taken[i] < 0 and j not in used:
-            taken[i] = j
-            used.add(j)
-    return taken
+    tried = (order[iou[order] > min_iou] for min_iou in min_ious)
+    return [match_in_order(len(proposals), proposal[pairs], truth[pairs]) for pairs in tried]
 
 
 def count_matches(taken: Ids, n_truths: int) -> Counts:

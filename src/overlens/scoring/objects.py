@@ -102,9 +102,8 @@ class Outcome:
         counted = ~np.append(self.true.ignored, False)[taken]
         matrix = np.zeros((classes + 1, classes + 1), dtype=int)
         np.add.at(matrix, (np.append(self.true.classes, classes)[taken][counted], called[counted]), 1)
-        matrix[:-1, -1] = np.bincount(self.true.classes[~self.true.ignored], minlength=classes) - matrix[:-1].sum(
-            axis=1
-        )
+        labelled = np.bincount(self.true.classes[~self.true.ignored], minlength=classes)
+        matrix[:-1, -1] = labelled - matrix[:-1].sum(axis=1)
         return matrix
 
     def curves(self) -> dict[int, Floats]:

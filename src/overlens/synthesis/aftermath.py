@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Floats, Pixels, Shapes
+from overlens.synthesis.noise import smooth_noise
 
 _FRACTION_BITS = 4
 
@@ -19,9 +20,7 @@ class Canvas:
 
     def grain(self, metres: float) -> Floats:
         """Return smooth noise of about unit strength, with blobs this wide."""
-        side = len(self.pixels)
-        coarse = self.rng.standard_normal((int(side / self.zoom / metres) + 2,) * 2, dtype=np.float32)
-        return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
+        return smooth_noise(len(self.pixels), metres * self.zoom, self.rng)
 
     def cover(self, shapes: Sequence[Any] | Shapes, blur_m: float = 0.2) -> Floats:
         """Return how much of each pixel the shapes cover, from 0 to 1."""

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import rasterio
 import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Ids, Pixels, Shapes
 from overlens.errors import OverlensError, require_positive
-from overlens.files import check_output, publishing
+from overlens.files import check_output
 from overlens.imagery.ground import apply_affine
 from overlens.labels.names import GRADES
 from overlens.labels.output import Features, VectorOutput
 from overlens.synthesis.aftermath import Canvas
+from overlens.synthesis.mesh import heading
 from overlens.synthesis.render import render_town
-from overlens.synthesis.sample import CORNER, CRS
+from overlens.synthesis.sample import CORNER, CRS, write_scene
 from overlens.synthesis.town import ROAD_WIDTH, Town, plan_town
 
 KINDS = ("fire", "flood", "wind")
@@ -91,11 +91,7 @@ def write_disaster(
 
     to_map = Affine(1, 0, CORNER[0] + _APART_M * (number + 1), 0, -1, CORNER[1])
     for file, pixels in zip(files, (stage.before, after.clip(0, 255).astype(np.uint8)), strict=False):
-        layout = {"width": len(pixels), "height": len(pixels), "count": 3, "dtype": "uint8", "crs": CRS}
-        layout |= {"transform": to_map @ Affine.scale(side / len(pixels)), "tiled": True, "compress": "deflate"}
-        with publishing(file, overwrite=overwrite) as draft, rasterio.open(draft, "w", "GTiff", **layout) as raster:
-            raster.write(pixels.transpose(2, 0, 1))
-            raster.update_tags(TIFFTAG_IMAGEDESCRIPTION=f"Rendered by overlens; not a real place or a real {kind}")
+        write_scene(file, pixels, side, to_map, {}, overwrite=overwrite)
     truth = Features(apply_affine(stage.footprints, to_map), {"damage": [GRADES[grade] for grade in grades]})
     VectorOutput(files.truth, overwrite=overwrite).write([truth], {"damage": "string"}, CRS)
     return files
@@ -174,7 +170,7 @@ def _blow(stage: _Stage) -> tuple[Pixels, Ids]:
     ]
     canvas.wash((58, 52, 48), canvas.cover(holes) * (0.8 + 0.4 * canvas.grain(1)))
 
-    downwind = np.array([np.cos(stage.heading), np.sin(stage.heading)])
+    downwind = heading(stage.heading)
     for shape, grade in zip(stage.footprints[grades > 0], grades[grades > 0], strict=True):
         points = canvas.points_in(shape, (0.02, 0.1, 0.55)[grade - 1])
         blown = rng.exponential(4, (len(points), 1)) * (downwind + rng.normal(0, 0.6, points.shape))

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Floats
-from overlens.synthesis.mesh import heading
+from overlens.synthesis.mesh import SQUARE, heading, rotation
 from overlens.synthesis.town import ROAD_WIDTH, Building, Town, plan_town
 
 _MATERIALS = np.array(
@@ -23,7 +23,6 @@ _MATERIALS = np.array(
     ]
 )
 _PAVED = 0.05  # metres: the height of a slab
-_SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 # The least and the most length, width and height, in metres.
 _TOWER = (16, 13, 18), (32, 22, 45)
 _FLATS = (24, 11, 9), (50, 16, 17)
@@ -53,8 +52,8 @@ class _Site:
 
     def block(self, at: Floats, sizes: Any, turn: float | None = None) -> Building:
         length, width, height = self.rng.uniform(*sizes)
-        cos, sin = heading(self.turn + self.rng.integers(2) * np.pi / 2 if turn is None else turn)
-        outline = shapely.Polygon(_SQUARE * (length, width) @ [[cos, sin], [-sin, cos]] + at)
+        turn = self.turn + self.rng.integers(2) * np.pi / 2 if turn is None else turn
+        outline = shapely.Polygon(SQUARE * (length, width) @ rotation(turn).T + at)
         return Building([outline], height, pitch=0, hipped=False, colour=_material(self.rng))
 
     def claim(self, building: Building, gap: float) -> bool:

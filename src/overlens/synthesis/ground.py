@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from overlens.arrays import Floats, Pixels
-from overlens.synthesis.mesh import heading
+from overlens.synthesis.mesh import heading, rotation
+from overlens.synthesis.noise import smooth_noise
 
 _LANDS = {
     "sand": (198, 184, 160),
@@ -25,8 +26,8 @@ def random_ground(background: Pixels, side: int, rng: np.random.Generator) -> Fl
     """Return a turned and rescaled piece of the background, often dressed as another kind of land."""
     rows, cols = background.shape[:2]
     step = np.exp(rng.uniform(-0.5, 0.35))
-    cos, sin = step * heading(rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else rng.integers(4) * np.pi / 2)
-    turn = np.array([[cos, -sin], [sin, cos]]) * (rng.choice([-1, 1]), 1)
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else rng.integers(4) * np.pi / 2
+    turn = step * rotation(angle) * (rng.choice([-1, 1]), 1)
     matrix = np.column_stack([turn, rng.uniform(0.3, 0.7, 2) * (cols, rows) - turn @ (side / 2, side / 2)])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     image = cv2.warpAffine(background, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
@@ -40,13 +41,13 @@ def random_ground(background: Pixels, side: int, rng: np.random.Generator) -> Fl
     mix = contrast * (np.full((3, 3), 0.22) + 0.34 * np.eye(3))
     ground = cv2.transform(image.astype(np.float32), np.column_stack([mix, colour - mix @ mean]))
     relief = sum(
-        _noise(side, grain, rng) * rng.uniform(0, most) for grain, most in ((110, 0.07), (25, 0.04), (6, 0.03))
+        smooth_noise(side, grain, rng) * rng.uniform(0, most) for grain, most in ((110, 0.07), (25, 0.04), (6, 0.03))
     )
     ground = ground * cv2.merge([np.asarray(1 + relief * (0.4 if land in ("water", "snow") else 1))] * 3)
     if land == "forest" or (land != "water" and rng.random() < 0.5):
-        density = _noise(side, rng.uniform(30, 150), rng) * rng.uniform(0, 0.6)
+        density = smooth_noise(side, rng.uniform(30, 150), rng) * rng.uniform(0, 0.6)
         sparseness = -0.3 if land == "forest" else rng.uniform(0.4, 2)
-        clumps = 0.85 * _noise(side, np.exp(rng.uniform(0.6, 1.7)), rng) + 0.5 * _noise(side, 1.8, rng)
+        clumps = 0.85 * smooth_noise(side, np.exp(rng.uniform(0.6, 1.7)), rng) + 0.5 * smooth_noise(side, 1.8, rng)
         bushes = cv2.GaussianBlur(((clumps + density - sparseness) * rng.uniform(0.5, 1.5)).clip(0, 1), (3, 3), 0.6)
         ground = _blend(ground, colour * rng.uniform(0.3, 0.7) * (1, rng.uniform(0.95, 1.15), 0.95), bushes)
     return ground
@@ -106,7 +107,7 @@ class Earthworks:
         soil = np.array(cv2.mean(ground)[:3])
         stone = np.array([1.04, 1, 0.92]) ** rng.uniform(-0.3, 1.8) * rng.choice([230, 220, 205, 190, 160, 120])
         stone = soil + (stone - soil) * min(1, rng.uniform(0.55, 1.4))
-        rough = _noise(side, 2.5, rng) + _noise(side, max(4, self._unit / 3), rng)
+        rough = smooth_noise(side, 2.5, rng) + smooth_noise(side, max(4, self._unit / 3), rng)
         cleared = cv2.blur(self._cleared, (int(self._unit / 5) + 2,) * 2) / np.float32(255)
         cleared = (cleared * (1.1 + 0.22 * rough)).clip(0, 1) * rng.uniform(0.15, 0.85)
         ground = _blend(ground, (soil + stone) / 2 * rng.uniform(1, 1.15) + (6, 2, -5), cleared)
@@ -114,8 +115,3 @@ class Earthworks:
         gravel = cv2.GaussianBlur(gravel, (0, 0), rng.uniform(0.5, 1.1))
         gravel += gravel * (1.15 - gravel) * rough * rng.uniform(0.1, 0.5)  # frays the edges most
         return _blend(ground, stone, (gravel * rng.uniform(0.8, 1.1)).clip(0, 1))
-
-
-def _noise(side: int, grain: float, rng: np.random.Generator) -> Floats:
-    coarse = rng.standard_normal((int(side / grain) + 2,) * 2, dtype=np.float32)
-    return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)

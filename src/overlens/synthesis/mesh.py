@@ -7,11 +7,17 @@ from numpy.typing import ArrayLike
 
 from overlens.arrays import Floats
 
-_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
 def heading(angle: float) -> Floats:
     return np.array([np.cos(angle), np.sin(angle)])
+
+
+def rotation(angle: float) -> Floats:
+    """Return the matrix that turns x towards y."""
+    cos, sin = heading(angle)
+    return np.array([[cos, -sin], [sin, cos]])
 
 
 def skin(rings: Floats) -> Floats:
@@ -30,7 +36,7 @@ def lathe(heights: Floats | Sequence[float], radii: Floats | Sequence[float], si
 
 def box(length: float, width: float, height: float) -> Floats:
     """Return the walls and the top of a box that stands on the origin, with its length along x."""
-    rings = np.array([np.column_stack([_SQUARE * (length, width), np.full(4, z)]) for z in (0, height)])
+    rings = np.array([np.column_stack([SQUARE * (length, width), np.full(4, z)]) for z in (0, height)])
     return np.concatenate([skin(rings), rings[1:]])
 
 
@@ -47,7 +53,7 @@ def struts(starts: ArrayLike, ends: ArrayLike, width: float) -> Floats:
 def lattice(height: float, foot: float, top: float, bar: float) -> Floats:
     """Return a four-legged, braced tower that narrows from a width of `foot` to one of `top`."""
     levels = np.linspace(0, 1, 6)
-    rings = np.array([np.column_stack([_SQUARE * (foot + (top - foot) * z), np.full(4, z * height)]) for z in levels])
+    rings = np.array([np.column_stack([SQUARE * (foot + (top - foot) * z), np.full(4, z * height)]) for z in levels])
     return np.concatenate([struts(rings[0], rings[-1], bar), struts(rings[:-1], np.roll(rings[1:], 1, 1), bar / 2)])
 
 

@@ -10,6 +10,7 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Mask, Pixels
+from overlens.synthesis.noise import smooth_noise
 from overlens.synthesis.town import ROAD_WIDTH, Building, Town
 
 _OVERSAMPLING = 2
@@ -53,12 +54,6 @@ def render_town(town: Town, gsd: float, rng: np.random.Generator) -> Pixels:
     seen = _lean(surface, _light(surface), built)
     image = cv2.resize(cv2.GaussianBlur(seen, (0, 0), 0.7), (side, side), interpolation=cv2.INTER_AREA)
     return np.asarray((image + rng.normal(8, 1.5, image.shape)).clip(0, 255), dtype=np.uint8)
-
-
-def smooth_noise(side: int, grain: float, rng: np.random.Generator) -> Floats:
-    """Smooth noise of about unit strength, with blobs `grain` cells wide."""
-    coarse = rng.standard_normal((int(side / grain) + 2,) * 2, dtype=np.float32)
-    return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
 
 
 def lay_ground(town: Town, side: int, rng: np.random.Generator) -> Surface:

@@ -11,8 +11,9 @@ from affine import Affine
 from overlens.arrays import Floats, Pixels
 from overlens.imagery.look import Look
 from overlens.synthesis.district import District
+from overlens.synthesis.noise import smooth_noise
 from overlens.synthesis.rays import shadow_heights, trace
-from overlens.synthesis.render import SKY_LIGHT, build, lay_ground, plant, smooth_noise
+from overlens.synthesis.render import SKY_LIGHT, build, lay_ground, plant
 
 GSD = 0.5  # of the delivered image, whatever the sensor resolved
 _STEP = GSD / 2

@@ -17,11 +17,12 @@ from overlens.imagery.reader import Reader
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.progress import Progress
 from overlens.scoring.analysis import Conditions, Outcome, agreement, analyse
-from overlens.scoring.analysis_report import analysis_sections, paragraph
+from overlens.scoring.analysis_report import analysis_sections
 from overlens.scoring.analysis_tables import RENDERED, data_sets
 from overlens.scoring.counts import Counts
+from overlens.scoring.drawing import draw_comparison
 from overlens.scoring.matching import compare
-from overlens.scoring.report import PICTURE_PX, PICTURES, draw_comparison, figures_of, page, table
+from overlens.scoring.report import PICTURE_PX, PICTURES, figures_of, page, paragraphs, table
 
 _MIN_AREA_M2 = 5  # SpaceNet's 20 square pixels, at 0.5 m
 
@@ -141,7 +142,7 @@ def _report(summary: dict[str, Any], outcomes: list[_Outcomes]) -> str:
         )
     sections = analysis_sections(summary) | {"Each data set": table(*data_sets(summary["data"]))}
     if summary["notes"]:
-        sections["Notes"] = "".join(map(paragraph, summary["notes"]))
+        sections["Notes"] = paragraphs(*summary["notes"])
     for kind, each in zip(("scenes", "after-images"), outcomes, strict=False):
         sections[f"The {kind} with the most errors"] = figures_of(_worst_pictures(each))
     return page(summary["model"], lead, sections)

@@ -11,8 +11,9 @@ from overlens.labels.cover.dataset import CoverData
 from overlens.models.card import LandCoverCard
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress
+from overlens.scoring.charts import line_chart
 from overlens.scoring.cover import mean_iou, summarise
-from overlens.scoring.report import PICTURES, curves_chart, figures_of, legend, page, table
+from overlens.scoring.report import PICTURES, figures_of, legend, page, table
 from overlens.tasks.landcover.evaluation import Compared, compare_with_labels, model_classes
 from overlens.tasks.landcover.scenes import Mapping
 
@@ -61,7 +62,7 @@ def _report(summary: dict[str, Any], compared: list[Compared], card: LandCoverCa
     sections = {"IoU, and what each class was called, in per cent": table(["", "IoU", *card.classes], rows)}
     if len(history := card.scores.get("history", ())) > 1:
         sections["Training"] = "".join(
-            curves_chart(_curves(history, keys), "Share of the budget", up)
+            line_chart(_curves(history, keys), "Share of the budget", up)
             for keys, up in ((_LOSSES, "Loss"), (_SCORES, "Score"))
         )
     ranked = sorted(compared, key=lambda each: mean_iou(each.matrix))
@@ -73,14 +74,10 @@ def _report(summary: dict[str, Any], compared: list[Compared], card: LandCoverCa
         )
         for each in shown
     ]
-    sections["Imagery, labels and result, from the worst to the best"] = legend(
-        card.classes, card.colours
-    ) + figures_of(pictures)
+    key = legend(card.classes, card.colours)
+    sections["Imagery, labels and result, from the worst to the best"] = key + figures_of(pictures)
     return page(summary["model"], lead, sections)
 
 
-def _curves(history: Sequence[dict[str, float]], names: dict[str, str]) -> dict[str, Any]:
-    return {
-        name: np.reshape([(point["spent"], point[key]) for point in history if key in point], (-1, 2))
-        for key, name in names.items()
-    }
+def _curves(history: Sequence[dict[str, float]], names: dict[str, str]) -> dict[str, list[tuple[float, float]]]:
+    return {name: [(point["spent"], point[key]) for point in history if key in point] for key, name in names.items()}

@@ -10,8 +10,10 @@ from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.spelling import class_numbers
 from overlens.models.detector import LEAST_SCORE
 from overlens.progress import Progress
+from overlens.scoring.analysis_tables import share
+from overlens.scoring.charts import line_chart
 from overlens.scoring.objects import Outcome, summarise
-from overlens.scoring.report import curves_chart, figures_of, page, table
+from overlens.scoring.report import figures_of, page, table
 from overlens.tasks.objects.drawing import worst_errors
 from overlens.tasks.objects.evaluation import compare_with_labels
 from overlens.tasks.objects.labels import all_oriented, named_alike
@@ -72,8 +74,8 @@ def _report(summary: dict[str, Any], outcome: Outcome, search: Search) -> str:
         [name, *map(str, counts)] for name, counts in zip([*classes, "(nothing)"], summary["confusion"], strict=True)
     ]
     sections = {
-        "Precision against recall": curves_chart(curves, "Recall", "Precision"),
-        "AP50 by size": table(sizes, [["-" if ap is None else f"{ap:.3f}" for ap in summary["ap50_by_size"].values()]]),
+        "Precision against recall": line_chart(curves, "Recall", "Precision"),
+        "AP50 by size": table(sizes, [list(map(share, summary["ap50_by_size"].values()))]),
         "Confusion": table(["Called:", *classes, "(missed)"], rows),
     }
     if summary["families"]:

@@ -21,7 +21,7 @@ _USUAL_IMAGE_PX = 608
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SourceImage:
     """A labelled scene on the grid of its own pixels."""
 
     scene: BoxScene
@@ -43,7 +43,7 @@ class Source:
 
 
 class Specimen(NamedTuple):
-    source: Source
+    source: SourceImage
     number: int
 
     @property
@@ -79,7 +79,7 @@ class Census:
             usable &= ~shapely.intersects(scene.boxes, withheld.get(id(scene.mosaic)))
             grid = own_grid(scene.mosaic, self.gsd or 1)
             boxes = boxes_on(grid, scene.boxes, dataset.oriented)
-            source = Source(scene, grid, boxes, dataset.oriented, dataset.from_points, np.flatnonzero(usable))
+            source = SourceImage(scene, grid, boxes, dataset.oriented, dataset.from_points, np.flatnonzero(usable))
             self.specimens += (Specimen(source, number) for number in source.usable.tolist())
             # Each brings its neighbours along, so one in a crowd is drawn less often.
             crowd = max(1, usable.sum() * min(1, _USUAL_IMAGE_PX**2 / grid.window.area))

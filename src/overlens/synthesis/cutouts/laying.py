@@ -16,7 +16,7 @@ from overlens.synthesis.composing.census import Specimen
 from overlens.synthesis.composing.parts import Label, Painter, Piece, bearing
 from overlens.synthesis.cutouts.blends import Blend
 from overlens.synthesis.cutouts.cutting import Cutout, Cutter
-from overlens.synthesis.mesh import heading
+from overlens.synthesis.mesh import heading, rotation
 from overlens.synthesis.projection import random_darkness, skylit
 
 _CONSULTED = 5  # of a group, for where its shadows fall
@@ -50,8 +50,7 @@ class CutoutPainter(Painter):
             angle = _angle(self._sun) - _angle(sun)
         if cutouts and not cutouts[0].shaped:  # only quarter turns keep a bare box tight
             angle = round(angle / (np.pi / 2)) * np.pi / 2
-        cos, sin = heading(angle).round(12)
-        turn = np.array([[cos, -sin], [sin, cos]]) @ mirror
+        turn = rotation(angle).round(12) @ mirror
         falls = heading(_angle(sun) + angle)
         if shadowed and self._sun is None:
             self._sun = falls

@@ -12,7 +12,7 @@ from overlens.arrays import Floats, Pixels
 from overlens.synthesis.composing.census import Specimen
 from overlens.synthesis.composing.parts import Label, Painter, Piece, bearing
 from overlens.synthesis.ground import Earthworks
-from overlens.synthesis.mesh import heading, placed
+from overlens.synthesis.mesh import heading, placed, rotation
 from overlens.synthesis.projection import flatten
 from overlens.synthesis.solids.shapes import TURBINE_BLADES, Builder, Shape
 from overlens.synthesis.windfarm import Part, furnish, photograph, random_view, white_paint
@@ -44,8 +44,7 @@ class SolidPainter(Painter):
 
     def turn(self, group: Sequence[Specimen]) -> Floats:
         self._designs.clear()  # each group is of its own make
-        cos, sin = heading(self._rng.uniform(0, 2 * np.pi))
-        return np.array([[cos, -sin], [sin, cos]])
+        return rotation(self._rng.uniform(0, 2 * np.pi))
 
     def pose(self, specimen: Specimen, turn: Floats) -> Piece | None:
         if (shape := self._shapes.get(specimen.name)) is None:
