@@ -15,10 +15,10 @@ from measure import arguments
 
 import overlens
 from overlens.imagery.ground import apply_affine
+from overlens.labels.folder_formats.xbd import GSD, XbdImage, xbd_images, xbd_labels
 from overlens.labels.names import GRADES
 from overlens.labels.output import Features, VectorOutput
 from overlens.labels.tables import read_table
-from overlens.labels.xbd import GSD, XbdImage, xbd_images, xbd_labels
 from overlens.scoring.confusion import class_f1
 
 CRS, MAX_SHIFT_PX = "EPSG:32616", 30

@@ -13,8 +13,8 @@ import shapely
 from affine import Affine
 from measure import OVERLENS, arguments, timed
 
+from overlens.labels.folder_formats.xbd import XbdImage, xbd_images
 from overlens.labels.output import Features, VectorOutput
-from overlens.labels.xbd import XbdImage, xbd_images
 from overlens.models.runtime import Classifier
 
 CRS, TILE, GSD = "EPSG:32619", 1024, 0.5

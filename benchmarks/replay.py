@@ -10,8 +10,8 @@ from damage import linked
 from measure import arguments
 
 import overlens
+from overlens.labels.folder_formats.xbd import xbd_labels
 from overlens.labels.grades import open_graded
-from overlens.labels.xbd import xbd_labels
 from overlens.models.runtime import Classifier
 from overlens.progress import silent
 from overlens.tasks.damage.evaluation import assess

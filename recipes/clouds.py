@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 import overlens
-from overlens.labels.xbd import XbdImage, xbd_images
+from overlens.labels.folder_formats.xbd import XbdImage, xbd_images
 
 HIDDEN_FROM, CLEAR_UP_TO = 0.9, 0.45  # the mean opacity over a building
 MOST_BUILDINGS, OPEN_GROUND = 120, 40  # for each image

@@ -22,18 +22,18 @@ from overlens.imagery.source import open_source
 from overlens.imagery.viewing import find_viewing
 from overlens.labels import wkb
 from overlens.labels.boxes.families import read_hierarchy
-from overlens.labels.boxes.formats import FORMATS
+from overlens.labels.boxes.formats import formats
+from overlens.labels.boxes.formats.yolo import list_yaml
 from overlens.labels.boxes.layouts import open_boxes
 from overlens.labels.boxes.listing import list_files
 from overlens.labels.boxes.submissions import Submission
-from overlens.labels.boxes.yolo import list_yaml
-from overlens.labels.coco import read_coco
 from overlens.labels.cover.table import read_class_table
 from overlens.labels.tables import read_table
 from overlens.labels.vectors import read_vectors
 from overlens.models.card import parse_card
 from overlens.models.dense import Model
 from overlens.models.runtime import open_session, read_graph
+from overlens.scoring.coco_files import read_coco
 from overlens.scoring.spacenet import compare_spacenet
 from overlens.synthesis.solids.obj import read_obj
 from overlens.training.config import Config, NetworkConfig, inherited_design, read_config
@@ -212,10 +212,10 @@ def test_names_in_a_data_set_stay_inside_the_output(tmp_path):
     data, outputs = with_image(tmp_path / "data"), tmp_path / "deep" / "outputs"
     write(data / "a.json", json.dumps(COCO).replace("car", "../../car").replace("a.png", "../../a.png"))
     before = set(tmp_path.rglob("*"))
-    for name in (*FORMATS, "gis"):
+    for name in (*formats(), "gis"):
         assert overlens.convert(data, outputs / name, to=name)["labels"] == 1
     Submission(outputs / "submission", "dota", overwrite=False, classes=["/../../../car"]).write([])
-    folders = [outputs / name for name in (*FORMATS, "gis", "submission")]
+    folders = [outputs / name for name in (*formats(), "gis", "submission")]
     new = {path for path in tmp_path.rglob("*") if path.is_file()} - before
     assert all(any(map(path.is_relative_to, folders)) for path in new)
 
@@ -293,7 +293,7 @@ STAC = {"properties": {"view:azimuth": 90, "view:off_nadir": 20, "view:sun_azimu
 
 
 def reader_of(name):
-    return lambda path: FORMATS[name].read(list_files(path.parent))
+    return lambda path: formats()[name].read(list_files(path.parent))
 
 
 def read_look(path):
@@ -306,7 +306,11 @@ def read_card(path):
 
 PARSERS = {
     "yolo": ("a.txt", "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.4 0.1 0.4 0.4\n", reader_of("yolo")),
-    "yolo names": ("data.yaml", "path: .\ntrain: [.]\nnames: {0: car}\n", lambda p: FORMATS["yolo"].read(list_yaml(p))),
+    "yolo names": (
+        "data.yaml",
+        "path: .\ntrain: [.]\nnames: {0: car}\n",
+        lambda p: formats()["yolo"].read(list_yaml(p)),
+    ),
     "dota": ("a.txt", "imagesource:x\ngsd:0.5\n1 1 9 1 9 9 1 9 car 0\n", reader_of("dota")),
     "voc": ("a.xml", f"<annotation><size><width>32</width></size>{VOC}</annotation>", reader_of("voc")),
     "xview": ("a.geojson", json.dumps({"features": [XVIEW]}), reader_of("xview")),

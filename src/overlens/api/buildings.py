@@ -139,7 +139,7 @@ def _file_of(path: PathLike) -> Path:
 
 def _for_spacenet(mosaics: list[Mosaic], path: Path, overwrite: bool, inputs: list[Path]) -> tuple[list[Mosaic], Any]:
     """Return the chips, with their bands as training reads them, and the submission."""
-    from overlens.labels.spacenet import in_spacenet_order
+    from overlens.labels.folder_formats.spacenet import in_spacenet_order
     from overlens.labels.spacenet_csv import SpaceNetSubmission
 
     chips = [in_spacenet_order(mosaic.sources[0]) for mosaic in mosaics]

@@ -8,10 +8,11 @@ import numpy as np
 import shapely
 
 from overlens.api.buildings import buildings
+from overlens.colours import YELLOW
 from overlens.files import PathLike, check_output, publishing
 from overlens.imagery.grid import plan_grid
 from overlens.imagery.mosaic import open_mosaics
-from overlens.imagery.picture import YELLOW, Outlines, draw_scene, encode_picture
+from overlens.imagery.picture import Outlines, draw_scene, encode_picture
 from overlens.labels.vectors import read_vectors
 from overlens.links import public_name
 from overlens.models.dense import Model

@@ -10,8 +10,9 @@ from overlens.api.labelled import Labelled
 from overlens.engine.workers import core_count
 from overlens.errors import OverlensError, require_positive, require_seed
 from overlens.files import PathLike, as_list
+from overlens.labels.boxes.folders import record_output, recorded_output
 from overlens.labels.boxes.listing import CONTACT_SHEET, PROVENANCE
-from overlens.labels.boxes.writing import record_output, recorded_output, require_apart_from_data
+from overlens.labels.boxes.writing import require_apart_from_data
 from overlens.progress import Progress, silent
 from overlens.synthesis.composing.backgrounds import open_backgrounds
 from overlens.synthesis.composing.methods import check_method

@@ -22,9 +22,9 @@ from overlens.imagery.pairings import pair_strips, phase_of, without_phase
 from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
 from overlens.imagery.stac import is_item
 from overlens.imagery.strips import Strip
+from overlens.labels.folder_formats.xbd import GSD as XBD_GSD
+from overlens.labels.folder_formats.xbd import xbd_labels
 from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
-from overlens.labels.xbd import GSD as XBD_GSD
-from overlens.labels.xbd import xbd_labels
 
 _NOT_A_PICTURE = re.compile(r"\.confidence\.tiff$|(?<![a-z])d[set]m(?![a-z])", re.IGNORECASE)
 _LABEL_FOLDERS = ("masks", "labels", "targets")

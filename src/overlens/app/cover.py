@@ -14,9 +14,9 @@ import shapely
 from affine import Affine
 
 from overlens.app.frames import NOWHERE, Frame
-from overlens.app.palette import cover_colours, css
 from overlens.app.tiling import TILE_PX, encode_image, grid_of, zoom_for
 from overlens.arrays import Floats, Ids
+from overlens.colours import cover_colours, css
 from overlens.errors import LabelError
 from overlens.imagery.grid import Window
 from overlens.imagery.ground import apply_affine, areas_m2, reproject, reproject_extent

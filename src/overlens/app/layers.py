@@ -10,9 +10,9 @@ import pyarrow
 import shapely
 
 from overlens.app.frames import Frame
-from overlens.app.palette import REJECTED, UNGRADED
 from overlens.app.shown import Shown
 from overlens.arrays import Floats, Ids, Shapes
+from overlens.colours import REJECTED, UNGRADED
 from overlens.errors import LabelError
 from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.vectors import repair

@@ -24,9 +24,9 @@ from overlens.imagery.mosaic import Mosaic, overlap_widely
 from overlens.imagery.pairings import extents, phase_of
 from overlens.imagery.source import open_source
 from overlens.imagery.strips import Strip, open_strips
+from overlens.labels.folder_formats.xbd import xbd_images
 from overlens.labels.names import GRADES, NOT_OBSERVED
 from overlens.labels.output import Features, VectorOutput
-from overlens.labels.xbd import xbd_images
 from overlens.tasks.landcover.results import GEOTIFF_SUFFIXES
 
 _RESULT_NAME = re.compile(r"\w.*\.gpkg|landcover-\d+")

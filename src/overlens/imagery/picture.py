@@ -3,22 +3,18 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import shapely
 
 from overlens.arrays import Pixels, Shapes
+from overlens.colours import Colour
 from overlens.imagery.grid import Grid
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader, limited_cache
 
-Colour: TypeAlias = tuple[int, int, int]
-
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-YELLOW, SKY_BLUE, VERMILION = (240, 228, 66), (86, 180, 233), (213, 94, 0)
-PURPLE, GREY = (204, 121, 167), (170, 170, 170)
 _FRACTION_BITS = 4
 _LEGEND_PX = 30
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from overlens.arrays import Shapes
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import Pairing
+from overlens.imagery.strips import Strip
 from overlens.labels.store import ShapeStore
 
 
@@ -52,3 +54,7 @@ class ClassedData:
         classes = ", ".join(f"{count:,} {name}" for name, count in summary["classes"].items())
         line = "{path} ({layout}): {images} image(s); {0}; {ignored} ignored.".format(classes, **summary)
         return " ".join([line, *self.notes])
+
+
+def site_scene(mosaic: Mosaic, shapes: Shapes, labels: list[str], place: str, sites: list[str] | None) -> ClassedScene:
+    return ClassedScene(Pairing((), (Strip(mosaic),)), ShapeStore.of(shapes, mosaic.crs), labels, place, "", sites)

@@ -1,7 +1,6 @@
 """Data sets of graded buildings: xBD, or before and after scenes beside a vector file."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,13 +8,12 @@ from overlens.errors import LabelError, did_you_mean
 from overlens.files import PathLike
 from overlens.imagery.mosaic import overlap_widely
 from overlens.imagery.pairings import Pairing, extents, open_sides, pair_strips, phase_of
-from overlens.imagery.strips import Strip, open_strips
+from overlens.imagery.strips import open_strips
 from overlens.labels.classed import ClassedData, ClassedScene
+from overlens.labels.folder_formats import read_folders
 from overlens.labels.layouts import group_inputs
 from overlens.labels.names import GRADES
-from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table, read_table
-from overlens.labels.xbd import XbdImage, xbd_images, xbd_labels
 
 _USUAL_COLUMNS = ("damage", "subtype", "grade", "class")
 _SPELLINGS = {re.sub("-", "", grade): grade for grade in GRADES} | {
@@ -36,9 +34,8 @@ def open_graded(
     aoi: PathLike | None,
 ) -> list[ClassedData]:
     """Open each folder as a data set, and files together as one more."""
-    xbd = [Path(path) for path in paths if Path(path).is_dir() and xbd_labels(Path(path))]
-    datasets = [_read_xbd(folder, bands, gsd) for folder in xbd]
-    for name, rasters, vectors in group_inputs([path for path in paths if Path(path) not in xbd], aoi):
+    datasets, others = read_folders("damage", paths, bands, gsd)
+    for name, rasters, vectors in group_inputs(others, aoi):
         if len(vectors) > 1:
             raise LabelError(
                 f"{name} has several vector files, {vectors[0].name} and {vectors[1].name} among them. "
@@ -47,26 +44,6 @@ def open_graded(
         table = read_table(vectors[0], layer)
         datasets.append(graded_beside(name, _pairings(rasters, bands, gsd), table, column))
     return datasets
-
-
-def _read_xbd(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> ClassedData:
-    places: defaultdict[str, dict[bool, XbdImage]] = defaultdict(dict)
-    for image in xbd_images(folder, bands, gsd):
-        places[image.place][image.after] = image
-    scenes = [
-        ClassedScene(
-            Pairing((Strip(views[False].mosaic),) if False in views else (), (Strip(views[True].mosaic),)),
-            ShapeStore.of(views[True].shapes, None),
-            [grade if grade in GRADES else "" for grade in views[True].grades],
-            place=place,
-            group=place.rpartition("_")[0],
-        )
-        for place, views in places.items()
-        if True in views
-    ]
-    if not scenes:
-        raise LabelError(f"{folder} has no after-image, and only those carry grades. Add the post_disaster files.")
-    return ClassedData(folder, "xBD", scenes)
 
 
 def _pairings(rasters: list[Path], bands: Sequence[int] | None, gsd: float | None) -> list[Pairing]:

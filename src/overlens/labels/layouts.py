@@ -14,9 +14,9 @@ from overlens.labels.aoi import areas_of_interest
 from overlens.labels.beside import read_beside
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.dataset import Dataset
-from overlens.labels.spacenet import read_spacenet
+from overlens.labels.folder_formats import read_folders
+from overlens.labels.folder_formats.xbd import xbd_labels
 from overlens.labels.vector_files import NAMED_SUFFIXES, label_files
-from overlens.labels.xbd import read_xbd, xbd_labels
 
 Beside: TypeAlias = tuple[Path, list[Path], list[Path]]  # a name, rasters and vector files
 _Data = TypeVar("_Data", Dataset, BoxData)
@@ -36,13 +36,7 @@ def open_datasets(
     look: LookLike | None = None,
 ) -> list[Dataset]:
     """Open each folder as a data set. Files, and folders of imagery or labels alone, together make one more."""
-    datasets: list[Dataset] = []
-    others = []
-    for path in map(Path, paths):
-        if path.is_dir() and (known := read_xbd(path, bands, gsd) or read_spacenet(path, bands, gsd)):
-            datasets.append(known)
-        else:
-            others.append(str(path))
+    datasets, others = read_folders("buildings", paths, bands, gsd)
     whole = complete or aoi is not None
     for name, rasters, vectors in group_inputs(others, aoi):
         imagery = [file for file in rasters if dsm is None or file.resolve() != Path(dsm).resolve()]

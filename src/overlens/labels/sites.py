@@ -1,7 +1,5 @@
 """Data sets of sites with a class each: FMoW, class folders, labelled objects, or rasters beside polygons."""
 
-import json
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,30 +7,26 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from overlens.arrays import Shapes
 from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
-from overlens.imagery.bands import Bands
 from overlens.imagery.ground import reproject
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.pairings import Pairing
-from overlens.imagery.source import RASTER_SUFFIXES, Source, open_source
-from overlens.imagery.strips import Strip, open_strips
+from overlens.imagery.source import RASTER_SUFFIXES, open_source
+from overlens.imagery.strips import open_strips
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.faults import cleaned
 from overlens.labels.boxes.layouts import open_pixel_formats
-from overlens.labels.classed import ClassedData, ClassedScene
+from overlens.labels.classed import ClassedData, ClassedScene, site_scene
+from overlens.labels.folder_formats import read_folders
 from overlens.labels.layouts import group_inputs
-from overlens.labels.spelling import class_key as class_key
+from overlens.labels.spelling import class_key
 from overlens.labels.splits import Purpose
-from overlens.labels.store import ShapeStore
 from overlens.labels.tables import CLASS_COLUMNS, Table, read_table, rows_by_mosaic
 from overlens.labels.vector_files import label_files
 
 FALSE_DETECTION = "false-detection"
 CLASS_FOLDERS = "class folders"
 
-_FMOW_PRODUCTS = ("ms", "rgb", "msrgb")  # best first
 _SPLITS = ("train", "training", "val", "valid", "validation", "test")
 _NO_EMPTY_GROUND = "--complete adds empty ground only to rasters beside vectors, and to data sets of objects."
 _TRIES_FOR_EMPTY_GROUND = 20
@@ -52,11 +46,13 @@ def open_sites(
     """Open each folder as a data set, and files together as one more. `complete` adds empty ground as a class."""
     boxed, rest = open_pixel_formats(paths, bands, gsd, purpose)
     datasets, others = [_from_boxes(cleaned(dataset), complete) for dataset in boxed], []
-    for path in rest:
-        if path.is_dir() and (known := _read_fmow(path, bands, gsd) or _read_class_folders(path, bands, gsd, rest)):
-            datasets.append(replace(known, notes=[_NO_EMPTY_GROUND]) if complete else known)
+    chips, unknown = read_folders("classify", rest, bands, gsd)
+    for path in map(Path, unknown):
+        if path.is_dir() and (found := _read_class_folders(path, bands, gsd, rest)):
+            chips.append(found)
         else:
             others.append(str(path))
+    datasets += [replace(dataset, notes=[_NO_EMPTY_GROUND]) for dataset in chips] if complete else chips
     for name, rasters, vectors in group_inputs(others, aoi):
         mosaics = [strip.mosaic for strip in open_strips(list(map(str, rasters)), bands, gsd)]
         dataset = _read_beside(name, mosaics, [read_table(path, layer) for path in vectors], column)
@@ -64,54 +60,16 @@ def open_sites(
     return _spelt_alike(datasets)
 
 
-def _scene(mosaic: Mosaic, shapes: Shapes, labels: list[str], place: str, sites: list[str] | None) -> ClassedScene:
-    return ClassedScene(Pairing((), (Strip(mosaic),)), ShapeStore.of(shapes, mosaic.crs), labels, place, "", sites)
-
-
 def _from_boxes(dataset: BoxData, complete: bool) -> ClassedData:
     """Each box is a site. An ignored one has no class, but still keeps empty ground away."""
     scenes = []
     for scene in (scene for scene in dataset.scenes if scene.classes):
         labels = ["" if ignored else name for name, ignored in zip(scene.classes, scene.ignored, strict=True)]
-        sites = _scene(scene.mosaic, scene.boxes, labels, scene.place, scene.origins)
+        sites = site_scene(scene.mosaic, scene.boxes, labels, scene.place, scene.origins)
         scenes.append(_with_empty_ground(sites) if complete else sites)
     if not dataset.counts:
         raise LabelError(f"{dataset.path} has no labelled object. Give a data set that has some.")
     return ClassedData(dataset.path, dataset.layout, scenes, dataset.notes)
-
-
-def _read_fmow(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> ClassedData | None:
-    """Each site has a folder, and in it an image and a JSON file for each view and product."""
-    images = {path.with_suffix(""): path for path in files_under(folder, RASTER_SUFFIXES)}
-    views = defaultdict(list)
-    for path in files_under(folder, {".json"}):
-        view, _, product = path.stem.rpartition("_")
-        if product in _FMOW_PRODUCTS and path.with_suffix("") in images and b"bounding_boxes" in path.read_bytes():
-            views[path.with_name(view)].append((_FMOW_PRODUCTS.index(product), path))
-    scenes = []
-    for _, path in map(min, views.values()):
-        try:
-            metadata = json.loads(path.read_bytes())
-            boxes = metadata["bounding_boxes"]
-            boxes = [box for box in (boxes if isinstance(boxes, list) else [boxes]) if box["ID"] != -1]
-            left, top, width, height = np.array([box["box"] for box in boxes], dtype=float).reshape(-1, 4).T
-            labels = [str(box.get("category", "")) for box in boxes]
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise LabelError(f"{path} is not an FMoW label file ({error!r}). Get a new copy.") from error
-        source = _in_sensor_order(open_source(str(images[path.with_suffix("")]), bands)).without_georeference()
-        place = path.parent.name
-        sites = [f"{place} {box['ID']}" for box in boxes]
-        scenes.append(
-            _scene(Mosaic((source,), gsd), shapely.box(left, top, left + width, top + height), labels, place, sites)
-        )
-    return ClassedData(folder, "FMoW", scenes) if scenes else None
-
-
-def _in_sensor_order(source: Source) -> Source:
-    """FMoW's four bands are blue, green, red and near infrared."""
-    if source.band_count == 4 and source.bands.reason in ("in file order", "by colour tag"):
-        return replace(source, bands=Bands((3, 2, 1), "in FMoW order"), other_bands=(("nir", 4),))
-    return source
 
 
 def _read_class_folders(
@@ -132,7 +90,7 @@ def _read_class_folders(
     for path, name in zip(folders, classes, strict=True):
         source = open_source(str(path), bands).without_georeference()
         place = path.relative_to(folder).as_posix()
-        scenes.append(_scene(Mosaic((source,), gsd), np.array([source.outline]), [name], place, None))
+        scenes.append(site_scene(Mosaic((source,), gsd), np.array([source.outline]), [name], place, None))
     return ClassedData(folder, CLASS_FOLDERS, scenes)
 
 
@@ -152,7 +110,7 @@ def _read_beside(name: Path, mosaics: list[Mosaic], tables: list[Table], column:
         if labels := [classes[table][row] for table, rows in found for row in rows]:
             shapes = np.concatenate([reproject(t.store.repaired(rows), t.store.crs, mosaic.crs) for t, rows in found])
             sites = [f"{table.path} {row}" for table, rows in found for row in rows]
-            scenes.append(_scene(mosaic, shapes, labels, "" if mosaic.placed else mosaic.sources[0].name, sites))
+            scenes.append(site_scene(mosaic, shapes, labels, "" if mosaic.placed else mosaic.sources[0].name, sites))
     if not any(any(scene.labels) for scene in scenes):
         raise LabelError(f"No polygon of {tables[0].path} with a class lies on {mosaics[0].name}. Check their CRS.")
     return ClassedData(name, "rasters beside vectors", scenes, [note for table in tables for note in table.notes])
@@ -173,7 +131,7 @@ def _with_empty_ground(scene: ClassedScene) -> ClassedScene:
     free = np.delete(np.arange(len(seen)), shapely.STRtree(shapes).query(seen, "intersects")[0])[:wanted]
     empty = shapely.box(*corners[free].T, *(corners + sizes)[free].T)
     sites = [*(scene.sites or ()), *(f"{mosaic.name} empty {i}" for i in free)]
-    return _scene(
+    return site_scene(
         mosaic, np.concatenate([shapes, empty]), scene.labels + [FALSE_DETECTION] * len(free), scene.place, sites
     )
 

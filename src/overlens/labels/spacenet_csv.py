@@ -13,8 +13,8 @@ from overlens.errors import OutputError
 from overlens.files import check_output, publishing, require_apart
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.source import Source
+from overlens.labels.folder_formats.spacenet import image_id
 from overlens.labels.output import as_text
-from overlens.labels.spacenet import image_id
 
 
 class SpaceNetSubmission:

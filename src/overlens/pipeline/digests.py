@@ -133,4 +133,6 @@ def _read_module(name: str) -> tuple[str, list[str]] | None:
     for parent, members, whole in _IMPORT.findall(text):
         if (parent or whole).partition(".")[0] == package:
             imported += [parent or whole, *(f"{parent}.{member}" for member in re.findall(r"\b[a-z]\w*", members))]
+    if file.name == "__init__.py" and "__path__" in text:  # a package that finds its own modules
+        imported += [f"{name}.{member.stem}" for member in file.parent.glob("[!_.]*.py")]
     return digest(text), imported

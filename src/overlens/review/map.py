@@ -9,12 +9,13 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Floats, Ids, Shapes
+from overlens.colours import Colour
 from overlens.errors import OverlensError
 from overlens.imagery.grid import Grid, Scale, plan_shared_grid
 from overlens.imagery.ground import metres_per_unit, reproject_points
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import pair_strips
-from overlens.imagery.picture import Colour, Picture, encode_picture
+from overlens.imagery.picture import Picture, encode_picture
 from overlens.imagery.source import find_rasters
 from overlens.imagery.strips import open_strips
 from overlens.labels.store import ShapeStore

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from overlens.imagery.picture import GREY, Colour
+from overlens.colours import GREY, Colour
 from overlens.labels.names import NOT_OBSERVED
 from overlens.review.corrected import corrected
 from overlens.review.map import draw_map

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from overlens.arrays import Floats, Ids, Mask
-from overlens.labels.coco import CocoObjects, read_coco
+from overlens.scoring.coco_files import CocoObjects, read_coco
 from overlens.scoring.detections import average_precision, match_in_order, overlapping
 
 MAX_DETECTIONS = 100

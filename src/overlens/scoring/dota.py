@@ -9,7 +9,7 @@ import shapely
 
 from overlens.arrays import Floats, Ids, Mask
 from overlens.errors import LabelError
-from overlens.labels.dota import DotaBoxes, read_dota_detections, read_dota_truth
+from overlens.labels.boxes.formats.dota import DotaBoxes, read_dota_detections, read_dota_truth
 from overlens.scoring.detections import average_precision, best_truths, first_claims, number_groups, overlapping
 
 CLASSES = (

@@ -1,9 +1,10 @@
 """Draw a scene's footprints against its labels."""
 
 from overlens.arrays import Pixels
+from overlens.colours import SKY_BLUE, VERMILION, YELLOW
 from overlens.imagery.grid import Grid
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.picture import SKY_BLUE, VERMILION, YELLOW, Outlines, draw_scene
+from overlens.imagery.picture import Outlines, draw_scene
 from overlens.scoring.matching import Comparison
 
 

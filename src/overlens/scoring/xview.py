@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from overlens.errors import LabelError
-from overlens.labels.xview import read_xview_detections, read_xview_truth
+from overlens.labels.boxes.formats.xview import read_xview_detections, read_xview_truth
 from overlens.scoring.detections import (
     areas_of,
     average_precision,

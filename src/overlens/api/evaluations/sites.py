@@ -9,7 +9,7 @@ import numpy as np
 from overlens.arrays import Floats
 from overlens.errors import LabelError
 from overlens.labels.classed import ClassedData
-from overlens.labels.sites import class_key
+from overlens.labels.spelling import class_key
 from overlens.models.runtime import Classifier, choose_classes
 from overlens.progress import Progress
 from overlens.scoring.confusion import calibration_error, confusion, summarise

@@ -17,9 +17,10 @@ from overlens.labels.aoi import file_and_layer
 from overlens.labels.boxes.copies import ImageFolder
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.folders import safe_name
-from overlens.labels.boxes.listing import LABEL_SUFFIXES, list_files
+from overlens.labels.boxes.formats import label_suffixes
+from overlens.labels.boxes.formats.yolo import NAME_FILES
+from overlens.labels.boxes.listing import index_listing, list_files
 from overlens.labels.boxes.writing import write_boxes
-from overlens.labels.boxes.yolo import NAME_FILES, YAML_SUFFIXES, list_yaml
 from overlens.labels.cover.table import USUAL_FILE
 from overlens.labels.vector_files import OBJECT_SUFFIXES
 from overlens.pipeline.steps import Made, Table
@@ -113,9 +114,9 @@ def _read_beside(paths: Sequence[Path], sources: Sequence[Source], task: str, *,
     for path in paths:
         yield from _class_tables(path) if task in ("objects", "landcover") else ()
         if task == "objects":
-            found += (list_yaml if path.suffix.lower() in YAML_SUFFIXES else list_files)(path).files
+            found += (index_listing(path) or list_files(path)).files
     yield from {file.parent for file in found if not any(file.is_relative_to(path) for path in paths)}
-    labels = OBJECT_SUFFIXES | LABEL_SUFFIXES - {".xml"}
+    labels = OBJECT_SUFFIXES | label_suffixes() - {".xml"}
     if labelled and not any(
         files_under(path, labels) if path.is_dir() else path.suffix.lower() in labels for path in paths
     ):

@@ -9,9 +9,9 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Response
 from pydantic import FiniteFloat
 
 from overlens.app.cutouts import CloseUp
-from overlens.app.palette import css, outline_colours
 from overlens.app.routes.lookups import Corners, TheCover, TheFilter, TheLayer, ThePlace, TheTile, area_of, one_of
 from overlens.app.tiling import image_type, metres
+from overlens.colours import css, outline_colours
 from overlens.review.result import CLASSIFIERS
 
 router = APIRouter(prefix="/places/{place}")

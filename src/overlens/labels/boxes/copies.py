@@ -2,21 +2,27 @@
 
 import math
 import shutil
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rasterio
 import rasterio.features
+import shapely
 from affine import Affine
 from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from overlens.errors import ImageryError
+from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.source import Source, open_dataset
+from overlens.labels.boxes.dataset import BoxScene
 from overlens.labels.boxes.folders import safe_name
+from overlens.labels.boxes.sheets import Sheet, box_corners
 
 _AFTER_NAME = (".aux.xml", ".ovr", ".msk", "w")
 _AFTER_STEM = (".prj", ".wld", ".tfw", ".jgw", ".pgw", ".j2w", ".bpw", ".aux", ".hdr", ".ige", ".rrd")
@@ -89,3 +95,39 @@ class ImageFolder:
         except RasterioError as error:
             raise ImageryError(f"{source.path} cannot be copied: {error.__cause__ or error} Check the file.") from error
         return path
+
+
+def copied_sheets(scene: BoxScene, source: Source, copies: ImageFolder, clip: bool) -> Iterator[Sheet]:
+    """Copy one of a scene's files, or its labelled parts, and yield the labels of each copy."""
+
+    def in_pixels(shapes: Any) -> Any:
+        return apply_affine(reproject(shapes, scene.mosaic.crs, source.crs), ~source.transform)
+
+    extent = reproject(source.outline, source.crs, scene.mosaic.crs)
+    alone = len(scene.mosaic.sources) == 1
+    near = np.flatnonzero(alone | shapely.intersects(scene.boxes, extent))
+    boxes, whole = in_pixels(scene.boxes[near]), shapely.box(0, 0, source.width, source.height)
+    uncut = scene.region is None or extent.difference(scene.region).area < abs(source.transform.determinant)
+    for area in [whole] if uncut else shapely.get_parts(in_pixels(scene.region & extent) & whole):
+        if area.area < 1:
+            continue
+        image, (left, top, right, bottom) = (
+            (copies.copy(source), (0, 0, source.width, source.height)) if uncut else copies.cut(source, area)
+        )
+        # Labels that are in pixels are written as they were, even outside their image.
+        on = np.flatnonzero((alone and uncut) | (shapely.intersects(boxes, area) & ~shapely.touches(boxes, area)))
+        rows, size = near[on], (right - left, bottom - top)
+        corners = box_corners(boxes[on]) - (left, top)
+        outlines = apply_affine(in_pixels(scene.outlines[rows]), Affine.translation(-left, -top))
+        yield Sheet(
+            image,
+            scene.split,
+            corners.clip(0, size) if clip else corners,
+            [scene.classes[row] for row in rows],
+            [],
+            scene.ignored[rows],
+            None if shapely.is_missing(outlines).all() else outlines,
+            size,
+            gsd=scene.mosaic.gsd,
+            image_id=scene.image_id if uncut else None,
+        )

@@ -1,5 +1,6 @@
 """Publish a folder whole or not at all."""
 
+import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from overlens.errors import OutputError
+
+_RECORD = ".overlens.json"  # the format and the files of an output, by which --overwrite knows one
 
 
 class FolderOutput(NamedTuple):
@@ -45,6 +48,30 @@ class FolderOutput(NamedTuple):
                 draft.replace(target)
         except OSError as error:
             raise OutputError(f"{self.path} cannot be written: {error}. Check the disk and the name.") from error
+
+
+def recorded_output(folder: Path, format: str, *, overwrite: bool) -> FolderOutput:
+    """Return a checked output that replaces only what `record_output` listed under the same format."""
+
+    def is_earlier_output(path: Path) -> bool:
+        try:
+            record = json.loads((path / _RECORD).read_bytes())
+            return bool(record["format"] == format and set(_contents(path)) <= set(record["files"]))
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+            return False
+
+    output = FolderOutput(folder, overwrite, is_earlier_output)
+    output.check()
+    return output
+
+
+def record_output(draft: Path, format: str) -> None:
+    (draft / _RECORD).write_text(json.dumps({"format": format, "files": _contents(draft)}), encoding="utf-8")
+
+
+def _contents(folder: Path) -> list[str]:
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in files if path.name not in (_RECORD, ".DS_Store"))
 
 
 def printable(text: str) -> str:

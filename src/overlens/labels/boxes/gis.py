@@ -14,8 +14,8 @@ from overlens.errors import LabelError
 from overlens.files import PathLike
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.mosaic import Mosaic, open_mosaics
-from overlens.labels.boxes.dataset import BoxData, BoxScene
-from overlens.labels.boxes.sheets import boxes_from, place_of, upright_corners
+from overlens.labels.boxes.dataset import BoxData, BoxScene, place_of
+from overlens.labels.boxes.sheets import boxes_from, upright_corners
 from overlens.labels.coverage import NEIGHBOURHOODS, is_labelled_chip_set, object_neighbourhoods
 from overlens.labels.layouts import group_inputs
 from overlens.labels.output import Features, VectorOutput

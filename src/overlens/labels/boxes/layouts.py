@@ -8,14 +8,13 @@ from pathlib import Path
 from overlens.errors import LabelError, require_positive
 from overlens.files import PathLike, files_under
 from overlens.imagery.source import RASTER_SUFFIXES
-from overlens.labels.boxes.dataset import BoxData, BoxScene
-from overlens.labels.boxes.formats import FORMATS, NEGATIVES
-from overlens.labels.boxes.listing import LABEL_SUFFIXES, images_under, list_files
-from overlens.labels.boxes.sheets import Sheet, Sheets, scene_of
-from overlens.labels.boxes.yolo import YAML_SUFFIXES, list_yaml
+from overlens.labels.boxes.dataset import BoxData, BoxScene, scene_of
+from overlens.labels.boxes.formats import NEGATIVES, formats, label_suffixes
+from overlens.labels.boxes.listing import images_under, index_listing, list_files
+from overlens.labels.boxes.sheets import Sheet, Sheets
 from overlens.labels.spelling import spellings
 from overlens.labels.splits import Purpose, choose_splits
-from overlens.labels.vector_files import OBJECT_SUFFIXES, VECTOR_SUFFIXES, label_files
+from overlens.labels.vector_files import OBJECT_SUFFIXES, label_files
 
 _UPRIGHT_DEGREES = 3  # the upright box around a square that is turned this far is a tenth larger
 _TURNED_SHARE = 0.2
@@ -59,7 +58,7 @@ def open_boxes(
 def open_pixel_formats(
     paths: Sequence[str], bands: Sequence[int] | None, gsd: float | None, purpose: Purpose
 ) -> tuple[list[BoxData], list[Path]]:
-    """Open the paths that are in a format of FORMATS. Return the rest too, less the imagery that those label."""
+    """Open the paths that are in one of `formats`. Return the rest too, less the imagery that those label."""
     given = list(dict.fromkeys(map(Path, paths)))
     if absent := [path for path in given if not path.exists()]:
         raise LabelError(f"{absent[0]} does not exist. Check the path.")
@@ -68,7 +67,7 @@ def open_pixel_formats(
     datasets, labelled = [], set[Path]()
     # Labels that are named outrank those that are found beside a folder of images.
     for path in sorted(given, key=lambda path: bool(imagery[path])):
-        if any(image.resolve() in labelled for image in imagery[path]) and not files_under(path, LABEL_SUFFIXES):
+        if any(image.resolve() in labelled for image in imagery[path]) and not files_under(path, label_suffixes()):
             del imagery[path]
         elif found := _recognise(path, loose):
             datasets.append(_dataset(path, *found, bands, gsd, purpose))
@@ -78,16 +77,14 @@ def open_pixel_formats(
 
 
 def _recognise(path: Path, loose: list[Path]) -> tuple[str, Sheets] | None:
-    if path.is_file() and path.suffix.lower() in YAML_SUFFIXES:
-        listing = list_yaml(path)
-    elif path.is_dir() or path.suffix.lower() in LABEL_SUFFIXES:
-        listing = list_files(path, loose)
-    else:
+    listing = index_listing(path)
+    if not (listing or path.is_dir() or path.suffix.lower() in label_suffixes()):
         return None
-    for each in FORMATS.values():
+    listing = listing or list_files(path, loose)
+    for each in formats().values():
         if sheets := each.read(listing):
             return each.layout, sheets
-    if path.is_file() and path.suffix.lower() not in VECTOR_SUFFIXES:
+    if path.is_file() and path.suffix.lower() not in OBJECT_SUFFIXES:
         raise LabelError(f"{path} leads to no labels in a known format. Give a layout that docs/object-data.md lists.")
     return None
 

@@ -10,11 +10,10 @@ from typing import Any
 
 from overlens.errors import ImageryError, LabelError
 from overlens.files import files_under
-from overlens.imagery.source import RASTER_SUFFIXES
+from overlens.labels.boxes.formats import formats, label_suffixes
 from overlens.labels.splits import choose_splits, split_in_name, split_named
 from overlens.labels.text import read_text
 
-LABEL_SUFFIXES = frozenset((".txt", ".xml", ".json", ".geojson"))
 CONTACT_SHEET = "contact-sheet.png"  # a picture of a data set, and no part of it
 SYNTHETIC_STEM, PROVENANCE = "synthetic_", "provenance.jsonl"
 
@@ -102,14 +101,22 @@ class Listing:
         }
 
 
+def index_listing(path: Path) -> Listing | None:
+    """List what a file such as `data.yaml` names; None if it is no such file."""
+    indexes = (each.index for each in formats().values() if each.index and path.is_file())
+    return next((index.read(path) for index in indexes if path.suffix.lower() in index.suffixes), None)
+
+
 def list_files(path: Path, other_images: Sequence[Path] = ()) -> Listing:
     """List a folder or a label file. Images or labels alone are completed from the folders beside theirs."""
     folder = path if path.is_dir() else path.parent
-    files = files_under(path, LABEL_SUFFIXES) + _labels_beside(path) if path.is_dir() else [path]
+    files = files_under(path, label_suffixes()) + _labels_beside(path) if path.is_dir() else [path]
     return Listing(path, folder, lambda: images_under(folder) or _images_beside(folder) or list(other_images), files)
 
 
 def images_under(folder: Path) -> list[Path]:
+    from overlens.imagery.source import RASTER_SUFFIXES  # loads GDAL, which scoring does without
+
     depth = len(folder.parts)
     found = [path for path in files_under(folder, RASTER_SUFFIXES) if path.name != CONTACT_SHEET]
     return [path for path in found if _NOT_IMAGERY.isdisjoint(part.lower() for part in path.parts[depth:-1])]
@@ -131,7 +138,8 @@ def is_synthetic(image: Path) -> bool:
 
 
 def _labels_beside(images: Path) -> list[Path]:
-    return [file for twin in _twins(images, _IMAGE_FOLDER, _LABEL_FOLDER) for file in files_under(twin, LABEL_SUFFIXES)]
+    twins = _twins(images, _IMAGE_FOLDER, _LABEL_FOLDER)
+    return [file for twin in twins for file in files_under(twin, label_suffixes())]
 
 
 def in_label_folder(file: Path) -> bool:

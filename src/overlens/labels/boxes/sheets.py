@@ -1,6 +1,5 @@
 """The labels of one image in its own pixels: what the formats' readers give and their writers take."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,17 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from affine import Affine
 
 from overlens.arrays import Floats, Mask, Shapes
-from overlens.errors import LabelError
-from overlens.imagery.ground import apply_affine
-from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.source import open_source
-from overlens.labels.boxes.dataset import BoxScene
-
-# What Roboflow adds to the augmented copies of an image, and DOTA's tools to its chips.
-_COPY_MARK = re.compile(r"\.rf\.[0-9a-f]+$|__[\d.]+__\d+___\d+$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,34 +69,3 @@ def decimals(values: Any, places: int = 2) -> list[str]:
     ['100', '0.13', '0']
     """
     return [f"{value:z.{places}f}".rstrip("0").rstrip(".") for value in np.ravel(values).tolist()]
-
-
-def place_of(mosaic: Mosaic) -> str:
-    """Name the ground that a mosaic shows, so that its other dates, copies and chips have the same name."""
-    stem = Path(mosaic.sources[0].path).stem
-    if mosaic.placed and not _COPY_MARK.search(stem):
-        return f"{mosaic.bounds[0]:.6g} {mosaic.bounds[3]:.7g}"
-    return _COPY_MARK.sub("", stem)
-
-
-def scene_of(sheet: Sheet, bands: Sequence[int] | None, gsd: float | None) -> BoxScene:
-    """Open the image, and move the labels into its coordinates."""
-    source = open_source(str(sheet.image), bands)
-    if source.placed_by == "GCPs or RPCs" and sheet.classes:
-        raise LabelError(
-            f"{sheet.image} is placed by GCPs or RPCs, so it is warped as it is read, and labels in pixels would miss "
-            "their objects. Use a copy without them, or label it in a GIS."
-        )
-    move = source.transform @ (Affine.scale(source.width, source.height) if sheet.in_fractions else Affine.identity())
-    mosaic = Mosaic((source,), gsd or sheet.gsd)
-    return BoxScene(
-        mosaic,
-        apply_affine(boxes_from(sheet.corners), move),
-        np.full(len(sheet.classes), None) if sheet.outlines is None else apply_affine(sheet.outlines, move),
-        sheet.classes,
-        sheet.ignored,
-        sheet.origins,
-        place_of(mosaic),
-        split=sheet.split,
-        image_id=sheet.image_id,
-    )

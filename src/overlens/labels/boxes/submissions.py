@@ -13,16 +13,13 @@ from overlens.arrays import Floats
 from overlens.errors import LabelError, OutputError
 from overlens.files import check_output, publishing, require_apart
 from overlens.imagery.source import RASTER_SUFFIXES, Source
-from overlens.labels.boxes.coco import coco_boxes
-from overlens.labels.boxes.dota import one_word
 from overlens.labels.boxes.folders import FolderOutput, safe_name
+from overlens.labels.boxes.formats.coco import category_names, coco_boxes
+from overlens.labels.boxes.formats.dota import DETECTIONS_PREFIX, one_word, read_dota_truth
+from overlens.labels.boxes.formats.xview import XVIEW_IDS, read_xview_truth
 from overlens.labels.boxes.sheets import corner_bounds, decimals
-from overlens.labels.boxes.xview import XVIEW_IDS
-from overlens.labels.coco import category_names
-from overlens.labels.dota import DETECTIONS_PREFIX, read_dota_truth
 from overlens.labels.spelling import class_key
 from overlens.labels.text import json_of
-from overlens.labels.xview import read_xview_truth
 
 CHALLENGES = ("xview", "dota", "coco")
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from overlens.arrays import Ids, Pixels
+from overlens.colours import Colour, css
 from overlens.errors import LabelError
-from overlens.imagery.picture import Colour
 from overlens.labels.cover.dataset import UNLABELLED
-from overlens.labels.cover.legend import Entry, hex_code, listed, merge, numbered
+from overlens.labels.cover.legend import Entry, listed, merge, numbered
 from overlens.labels.cover.rasters import GREY, NO_VALUE, Census, not_a_mask
 from overlens.labels.cover.strays import EXACT_REACH, LOSSY_REACH, nearest_colour, true_colours, unpack
 from overlens.labels.cover.table import ClassTable
@@ -125,7 +125,7 @@ def _name_colours(
     path: Path, found: list[int], table: ClassTable | None, reach: float
 ) -> tuple[list[Entry], list[str]]:
     colours = _rgb(np.array(found))
-    own = [Entry(hex_code(colour), None, colour) for colour in colours]
+    own = [Entry(css(colour), None, colour) for colour in colours]
     notes = [f"The masks' colours are {listed(entry.name for entry in own)}."]
     if table is None or not table.colours:
         advice = f"{table.path} gives no colours to name them by" if table else "A table given to --classes names them"

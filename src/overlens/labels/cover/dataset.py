@@ -11,9 +11,9 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Pixels
+from overlens.colours import Colour
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.picture import Colour
 
 UNLABELLED = 255
 

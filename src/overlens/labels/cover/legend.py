@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from overlens.colours import Colour
 from overlens.errors import LabelError
-from overlens.imagery.picture import Colour
 from overlens.labels.cover.dataset import UNLABELLED, CoverScene
 from overlens.labels.spelling import class_key
 
@@ -65,10 +65,6 @@ def colours_of(classes: Sequence[Entry]) -> tuple[Colour, ...]:
     own = [entry.colour for entry in classes]
     spare = (colour for colour in _distinct_colours() if colour not in own)
     return tuple(colour if colour and colour not in own[:i] else next(spare) for i, colour in enumerate(own))
-
-
-def hex_code(colour: Colour) -> str:
-    return "#" + bytes(colour).hex()
 
 
 def listed(items: Iterable[object]) -> str:

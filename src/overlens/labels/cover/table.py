@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from overlens.colours import Colour
 from overlens.errors import LabelError
-from overlens.imagery.picture import Colour
 from overlens.labels.cover.legend import Entry
 from overlens.labels.text import json_of
 from overlens.limits import read_settings

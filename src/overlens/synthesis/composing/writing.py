@@ -14,10 +14,11 @@ import rasterio
 import shapely
 
 from overlens.arrays import Pixels
+from overlens.colours import YELLOW
 from overlens.engine.workers import map_in_order
-from overlens.imagery.picture import YELLOW, encode_picture
-from overlens.labels.boxes import yolo
+from overlens.imagery.picture import encode_picture
 from overlens.labels.boxes.folders import printable
+from overlens.labels.boxes.formats import yolo
 from overlens.labels.boxes.listing import CONTACT_SHEET, PROVENANCE, SYNTHETIC_STEM
 from overlens.labels.boxes.sheets import Sheet, Sheets, box_corners
 from overlens.progress import Progress

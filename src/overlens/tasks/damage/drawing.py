@@ -9,17 +9,18 @@ import rasterio.features
 import shapely
 
 from overlens.arrays import Ids, Pixels
+from overlens.colours import GRADE_COLOURS
 from overlens.errors import OutputError
 from overlens.imagery.ground import reproject
 from overlens.imagery.pairings import Pairing, without_phase
-from overlens.imagery.picture import GREY, PURPLE, SKY_BLUE, VERMILION, YELLOW, Picture
+from overlens.imagery.picture import Picture
 from overlens.imagery.source import Source
 from overlens.labels.store import ShapeStore
 from overlens.tasks.damage.grading import Grades
 from overlens.tasks.damage.results import NAMES
 from overlens.tasks.damage.views import Ground
 
-COLOURS = (SKY_BLUE, YELLOW, PURPLE, VERMILION, GREY)  # by grade, with NONE the last
+COLOURS = tuple(GRADE_COLOURS.values())  # by grade, with NONE the last
 _PICTURE_PX = 3000
 _MAX_MASK_PX = 8192
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from overlens.arrays import Floats, Ids, Pixels
-from overlens.imagery.picture import Colour
+from overlens.colours import Colour
 from overlens.imagery.reader import Reader
 from overlens.labels.cover.dataset import UNLABELLED, CoverData, CoverScene
 from overlens.labels.spelling import class_numbers

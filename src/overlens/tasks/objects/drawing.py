@@ -7,8 +7,9 @@ import numpy as np
 from affine import Affine
 
 from overlens.arrays import Floats
+from overlens.colours import SKY_BLUE, VERMILION, YELLOW
 from overlens.engine.scenes import SceneRun
-from overlens.imagery.picture import SKY_BLUE, VERMILION, YELLOW, Picture, encode_picture
+from overlens.imagery.picture import Picture, encode_picture
 from overlens.scoring.objects import Outcome
 from overlens.tasks.objects.labels import shapes_of
 

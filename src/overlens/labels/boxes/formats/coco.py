@@ -11,9 +11,9 @@ import numpy as np
 import shapely
 
 from overlens.labels.boxes.folders import printable
+from overlens.labels.boxes.formats import Format
 from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
 from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, outline_of, upright_corners
-from overlens.labels.coco import category_names, is_crowd
 from overlens.labels.spelling import class_key
 from overlens.labels.text import finite, json_of
 
@@ -101,17 +101,29 @@ def write(folder: Path, data: Sheets) -> None:
     (folder / "annotations.json").write_text(json.dumps(document), encoding="utf-8")
 
 
-def losses(categories: Iterable[dict[str, Any]], image_ids: Sequence[tuple[str, Any]]) -> Iterator[str]:
-    """Say what a copy of COCO data lacks. Each image's id comes with its split."""
+def _losses(data: Sheets) -> Iterator[str]:
+    if any(sheet.ignored.any() for sheet in data.sheets if sheet.image_id is None):
+        yield "Difficult objects are written as crowds."
+    if not data.categories:  # none of it came from COCO
+        return
     yield (
         "The copy keeps COCO's categories and image ids. Annotations are numbered and measured anew, and a polygon in "
         "several parts becomes its hull. Run-length masks, keypoints, attributes and other fields are dropped."
     )
-    entries = _distinct(categories)
+    entries = _distinct(data.categories)
+    image_ids = [(sheet.split, sheet.image_id) for sheet in data.sheets if sheet.image_id is not None]
     if len({str(entry["id"]) for entry in entries}) < len(entries) or len(set(image_ids)) < len(image_ids):
         yield "Some images or categories share an id, so all but the first have a new one."
     if len({_key(entry["name"]) for entry in entries}) < len(entries):
         yield "Some categories share a name, so their objects all have the id of the first."
+
+
+def category_names(document: Any) -> dict[Any, str]:
+    return {category["id"]: str(category.get("name") or category["id"]) for category in document["categories"]}
+
+
+def is_crowd(label: Any) -> bool:
+    return bool(int(label.get("iscrowd") or 0))
 
 
 def _key(name: str) -> str:
@@ -149,3 +161,6 @@ def _outline(segmentation: Any) -> Any:
     if not segmentation or not isinstance(segmentation, list):
         return None
     return outline_of(segmentation if isinstance(segmentation[0], list) else [segmentation])
+
+
+FORMAT = Format("COCO", (".json",), read, write, holds=("outlines", "ignored"), rank=3, losses=_losses)

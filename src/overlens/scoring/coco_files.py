@@ -1,4 +1,4 @@
-"""COCO's files: a JSON data set, and a JSON list of results."""
+"""Read a COCO data set and a list of results as the official scorer does: by ids, with masks, and with no image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 
 from overlens.arrays import Floats, Ids, Mask
 from overlens.errors import LabelError
+from overlens.labels.boxes.formats.coco import category_names, is_crowd
 from overlens.labels.text import finite, json_of
 
 _MOST_STEPS = 2_000_000
@@ -52,14 +53,6 @@ def read_coco(truth: Path, results: Path, *, masks: bool) -> tuple[CocoSet, Coco
         scores = finite([result["score"] for result in found], 1, "score")[:, 0]
         places = _positions(found, dataset.images, dataset.classes)
         return dataset, CocoObjects(*places, boxes, areas, scores, np.zeros(len(found), dtype=bool), encoded)
-
-
-def category_names(document: Any) -> dict[Any, str]:
-    return {category["id"]: str(category.get("name") or category["id"]) for category in document["categories"]}
-
-
-def is_crowd(label: Any) -> bool:
-    return bool(int(label.get("iscrowd") or 0))
 
 
 def _read_dataset(path: Path, masks: bool) -> CocoSet:

@@ -1,7 +1,7 @@
 """The xBD layout: images/NAME.png beside labels/NAME.json, with outlines in pixels."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +13,15 @@ from overlens.arrays import Shapes
 from overlens.errors import LabelError
 from overlens.files import files_under
 from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.pairings import Pairing
 from overlens.imagery.source import RASTER_SUFFIXES, open_source
+from overlens.imagery.strips import Strip
 from overlens.imagery.viewing import xbd_viewing
+from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.dataset import Dataset, LabelledScene
+from overlens.labels.folder_formats import Format
+from overlens.labels.names import GRADES
+from overlens.labels.store import ShapeStore
 from overlens.labels.vectors import repair
 from overlens.limits import wkt_excess
 
@@ -59,8 +65,7 @@ def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None, nam
         yield XbdImage(mosaic, place, after, shapes, [grades[i] for i in kept], faults)
 
 
-def read_xbd(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
-    """Read an xBD folder's buildings; None if it is not one."""
+def _read_buildings(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
     if not xbd_labels(folder):
         return None
     scenes = []
@@ -80,3 +85,28 @@ def read_xbd(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Da
             )
         )
     return Dataset(folder, "xBD", scenes, "whole images", faults)
+
+
+def _read_grades(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> ClassedData | None:
+    if not xbd_labels(folder):
+        return None
+    places: defaultdict[str, dict[bool, XbdImage]] = defaultdict(dict)
+    for image in xbd_images(folder, bands, gsd):
+        places[image.place][image.after] = image
+    scenes = [
+        ClassedScene(
+            Pairing((Strip(views[False].mosaic),) if False in views else (), (Strip(views[True].mosaic),)),
+            ShapeStore.of(views[True].shapes, None),
+            [grade if grade in GRADES else "" for grade in views[True].grades],
+            place=place,
+            group=place.rpartition("_")[0],
+        )
+        for place, views in places.items()
+        if True in views
+    ]
+    if not scenes:
+        raise LabelError(f"{folder} has no after-image, and only those carry grades. Add the post_disaster files.")
+    return ClassedData(folder, "xBD", scenes)
+
+
+FORMAT = Format(buildings=_read_buildings, damage=_read_grades)

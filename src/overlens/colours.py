@@ -1,16 +1,27 @@
-"""Colours that colour-blind readers can tell apart."""
+"""The colours of pictures, the web map and QGIS styles. Colour-blind readers can tell them apart."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from overlens.imagery.picture import GREY, PURPLE, SKY_BLUE, VERMILION, YELLOW, Colour
-from overlens.labels.names import GRADES, NOT_OBSERVED
-from overlens.tasks.damage.drawing import COLOURS
+Colour: TypeAlias = tuple[int, int, int]
 
+# From Okabe and Ito's palette.
+YELLOW, SKY_BLUE, VERMILION = (240, 228, 66), (86, 180, 233), (213, 94, 0)
+PURPLE, GREY = (204, 121, 167), (170, 170, 170)
 REJECTED, UNGRADED = "rejected", "ungraded"
 
-_FIXED = dict(zip((*GRADES, NOT_OBSERVED), COLOURS, strict=True)) | {REJECTED: (90, 96, 104), UNGRADED: (255, 255, 255)}
+GRADE_COLOURS = {
+    "no-damage": SKY_BLUE,
+    "minor-damage": YELLOW,
+    "major-damage": PURPLE,
+    "destroyed": VERMILION,
+    "not-observed": GREY,
+}
+STATUS_COLOURS = {"new": SKY_BLUE, "matched": YELLOW, "missing": VERMILION, "not-observed": GREY}
+
+_FIXED = GRADE_COLOURS | {REJECTED: (90, 96, 104), UNGRADED: (255, 255, 255)}
 _OKABE_ITO = (YELLOW, SKY_BLUE, VERMILION, (0, 158, 115), PURPLE, (230, 159, 0), (0, 114, 178))
 # Paul Tol's muted scheme, which has the greens and sands that land cover calls for.
 _MUTED = (

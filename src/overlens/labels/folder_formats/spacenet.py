@@ -13,6 +13,7 @@ from overlens.imagery.ground import reproject
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.source import Source, open_source
 from overlens.labels.dataset import Dataset, LabelledScene
+from overlens.labels.folder_formats import Format
 from overlens.labels.vectors import read_vectors
 
 # AOI_2_Vegas_img3457 in rounds 1 and 2; the corner's easting and northing in round 4.
@@ -22,8 +23,7 @@ _VIEW = re.compile(r"Atlanta_nadir\d+_catid_[0-9A-F]{16}")
 _PRODUCTS = ("RGB-PanSharpen", "PS-RGB", "3band", "Pan-Sharpen", "MUL-PanSharpen", "PS-MS")
 
 
-def read_spacenet(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
-    """Read a SpaceNet folder; None if it is not one."""
+def _read_buildings(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
     labels = {chip: path for path in files_under(folder, {".geojson"}) if (chip := _chip(path))}
     views = defaultdict(list)
     for path in files_under(folder, {".tif"}):
@@ -70,3 +70,6 @@ def image_id(path: Path) -> str:
 def _chip(path: Path) -> str:
     match = _CHIP.search(path.stem)
     return "_".join(filter(None, match.groups())) if match else ""
+
+
+FORMAT = Format(buildings=_read_buildings)

@@ -13,6 +13,7 @@ import yaml
 
 from overlens.errors import LabelError
 from overlens.imagery.source import RASTER_SUFFIXES
+from overlens.labels.boxes.formats import Format, Index
 from overlens.labels.boxes.listing import (
     Listing,
     head,
@@ -25,9 +26,9 @@ from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, decimals,
 from overlens.labels.text import Line, numbers, read_lines, read_text
 from overlens.limits import read_settings
 
-YAML_SUFFIXES = (".yaml", ".yml")
-
 NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
+
+_YAML_SUFFIXES = (".yaml", ".yml")
 _FORM = "class x y width height` or `class x1 y1 x2 y2 x3 y3 ..."
 _ROW = re.compile(rb"^\W*\d+(\.0*)?([ \t,;]+[-+.,\de]+){4}", re.MULTILINE)
 _NUMBER = re.compile(r"\d{1,18}")
@@ -141,9 +142,9 @@ def _class_names(labels: Path, listing: Listing) -> tuple[Path | None, dict[int,
     """Return the nearest file of names at or above a folder of labels, and its names by number."""
     labels, root = labels.absolute(), listing.root.absolute()
     folders = [labels, *labels.parents][: max(len(labels.parts) - len(root.parts), 0) + _PARENTS_SEARCHED + 1]
-    given = [listing.path] if listing.path.suffix.lower() in YAML_SUFFIXES else []
+    given = [listing.path] if listing.path.suffix.lower() in _YAML_SUFFIXES else []
     for file in (*given, *(file for folder in folders for file in _name_files(folder, folder.is_relative_to(root)))):
-        names = _config(file).get("names") if file.suffix.lower() in YAML_SUFFIXES else _lines(file)
+        names = _config(file).get("names") if file.suffix.lower() in _YAML_SUFFIXES else _lines(file)
         pairs = list(names.items() if isinstance(names, dict) else enumerate(names or ()))
         if isinstance(names, str) or not all(
             _NUMBER.fullmatch(str(key)) and isinstance(name, str) for key, name in pairs
@@ -157,7 +158,7 @@ def _class_names(labels: Path, listing: Listing) -> tuple[Path | None, dict[int,
 def _name_files(folder: Path, inside: bool) -> list[Path]:
     """Inside the data set, a file of names can be called anything that ends in .yaml or .names."""
     files = {file.name.lower(): file for file in sorted(folder.iterdir()) if not file.name.startswith(".")}
-    others = [name for name in files if inside and name.endswith((*YAML_SUFFIXES, ".names"))]
+    others = [name for name in files if inside and name.endswith((*_YAML_SUFFIXES, ".names"))]
     return [files[name] for name in (*NAME_FILES, *others) if name in files]
 
 
@@ -194,3 +195,7 @@ def _config(file: Path) -> dict[str, Any]:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())[:200]
         raise LabelError(f"{file} is not YAML: {cause}. Correct it, and save it in UTF-8.") from error
     return config if isinstance(config, dict) else {}
+
+
+_INDEX = Index(_YAML_SUFFIXES, list_yaml, write_index)
+FORMAT = Format("YOLO", (".txt",), read, write, holds=("angles", "own outlines"), rank=5, index=_INDEX)

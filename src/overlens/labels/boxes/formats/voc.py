@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from overlens.errors import LabelError
+from overlens.labels.boxes.formats import Format
 from overlens.labels.boxes.listing import Listing, claim, head, missing_images, unlabelled_images
 from overlens.labels.boxes.sheets import Sheet, Sheets, corner_bounds, decimals, upright_corners
 from overlens.labels.text import finite
@@ -70,3 +71,6 @@ def _sheet(root: ElementTree.Element, image: Path, split: str, file: Path) -> Sh
 def _add(parent: ElementTree.Element, /, **children: object) -> None:
     for tag, value in children.items():
         ElementTree.SubElement(parent, tag).text = str(value)
+
+
+FORMAT = Format("Pascal VOC", (".xml",), read, write, holds=("ignored",), rank=4, image_folder="JPEGImages")
