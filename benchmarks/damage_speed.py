@@ -15,7 +15,7 @@ from measure import OVERLENS, arguments, timed
 
 from overlens.labels.folder_formats.xbd import XbdImage, xbd_images
 from overlens.labels.output import Features, VectorOutput
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 
 CRS, TILE, GSD = "EPSG:32619", 1024, 0.5
 CORNER = (200_000, 2_100_000)

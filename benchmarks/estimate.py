@@ -4,8 +4,8 @@ import numpy as np
 from replay import TUNED_ON, Disaster, disasters, left_out_model, replay_arguments
 
 from overlens.labels.names import GRADES
+from overlens.models.classifier import choose_classes
 from overlens.models.head import HeadFile
-from overlens.models.runtime import choose_classes
 from overlens.review.fitting import directions, fit_head, probabilities_of
 from overlens.review.intervals import stratified_shares
 from overlens.review.sample import draw_sample

@@ -12,8 +12,8 @@ import overlens
 from overlens.labels.annotated import probability_columns
 from overlens.labels.names import GRADES
 from overlens.labels.output import Features, VectorOutput
+from overlens.models.classifier import choose_classes
 from overlens.models.head import HeadFile
-from overlens.models.runtime import choose_classes
 from overlens.review.embeddings import keep_embeddings
 from overlens.review.fitting import directions, fit_head, probabilities_of
 from overlens.review.origin import Origin

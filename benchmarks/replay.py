@@ -12,7 +12,7 @@ from measure import arguments
 import overlens
 from overlens.labels.folder_formats.xbd import xbd_labels
 from overlens.labels.grades import open_graded
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import silent
 from overlens.tasks.damage.evaluation import assess
 from overlens.tasks.damage.survey import Survey

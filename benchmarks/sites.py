@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 import overlens
 from overlens.labels.sites import FALSE_DETECTION
 from overlens.labels.tasks import open_classed
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import silent
 from overlens.scoring.confusion import class_f1, confusion, macro_f1
 from overlens.tasks.sites import View, classify_sites

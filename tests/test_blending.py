@@ -14,7 +14,7 @@ from support import Scene
 import overlens
 from overlens.cli.blender import blender_summary
 from overlens.errors import ImageryError, ModelError, OverlensError
-from overlens.models.runtime import STARTERS
+from overlens.models.lookup import STARTERS
 from overlens.synthesis.gaussian_poisson import solve, solve_pyramid
 from overlens.synthesis.gpgan import Blender, blend
 from overlens.training.blender.data import open_imagery

@@ -13,7 +13,7 @@ import overlens
 from overlens.errors import LabelError, ModelError
 from overlens.imagery.ground import apply_affine
 from overlens.labels.tasks import open_classed
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.training.cutouts.samples import Pool, Sample
 from overlens.training.cutouts.validation import hold_out
 

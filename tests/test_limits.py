@@ -32,7 +32,7 @@ from overlens.labels.tables import read_table
 from overlens.labels.vectors import read_vectors
 from overlens.models.card import parse_card
 from overlens.models.dense import Model
-from overlens.models.runtime import open_session, read_graph
+from overlens.models.graphs import Graph, read_graph
 from overlens.scoring.coco_files import read_coco
 from overlens.scoring.spacenet import compare_spacenet
 from overlens.synthesis.solids.obj import read_obj
@@ -229,7 +229,7 @@ def test_a_model_cannot_read_other_files(tmp_path, monkeypatch, bright, location
     stored = write(folder / "bias.bin", bias.raw_data)
     onnx.external_data_helper.set_external_data(bias, location or str(stored))
     bias.ClearField("raw_data")
-    for read in (open_session, read_graph):
+    for read in (Graph.read, read_graph):
         with pytest.raises(ModelError, match="from other files"):
             read(write(folder / "a.onnx", model.SerializeToString()))
 
@@ -239,10 +239,10 @@ def test_a_model_with_an_operator_of_its_own_or_of_absurd_size(tmp_path, monkeyp
     model.graph.node[1].domain, model.graph.node[1].op_type = "ai.onnx.contrib", "PyOp"
     model.opset_import.add(domain="ai.onnx.contrib", version=1)
     with pytest.raises(ModelError, match="not a registered function"):
-        open_session(write(tmp_path / "a.onnx", model.SerializeToString()))
-    monkeypatch.setattr("overlens.models.runtime.MAX_MODEL_BYTES", 100)
+        Graph.read(write(tmp_path / "a.onnx", model.SerializeToString()))
+    monkeypatch.setattr("overlens.models.graphs.MAX_MODEL_BYTES", 100)
     with pytest.raises(ModelError, match="limit for a model"):
-        open_session(bright)
+        Graph.read(bright)
 
 
 @pytest.mark.parametrize(

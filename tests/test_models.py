@@ -7,7 +7,7 @@ from support import CARD, write_brightness_model
 import overlens
 from overlens.errors import ModelError
 from overlens.models.dense import Ensemble, Model
-from overlens.models.runtime import STARTERS
+from overlens.models.lookup import STARTERS
 
 
 @pytest.mark.parametrize("field", CARD)

@@ -22,7 +22,7 @@ from overlens.labels.areas import read_areas
 from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.output import VectorOutput
 from overlens.labels.tables import read_table
-from overlens.models.runtime import Classifier, choose_classes
+from overlens.models.classifier import Classifier, choose_classes
 from overlens.progress import Progress, silent
 from overlens.review.embeddings import keep_embeddings
 from overlens.review.origin import Origin

@@ -21,7 +21,7 @@ from overlens.labels.aoi import areas_of_interest, file_and_layer
 from overlens.labels.areas import Areas, read_areas, read_zones
 from overlens.labels.output import VectorOutput
 from overlens.labels.tables import Table, read_table
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import Progress, silent
 from overlens.review.embeddings import keep_embeddings
 from overlens.review.origin import Origin

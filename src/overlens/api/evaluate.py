@@ -9,7 +9,7 @@ from overlens.api.labelled import Labelled
 from overlens.errors import LabelError, ModelError, OverlensError, require_positive
 from overlens.files import PathLike, as_list, check_report, publishing
 from overlens.imagery.look import LookLike
-from overlens.models.runtime import load
+from overlens.models.runtime import read_card
 from overlens.progress import Progress, silent
 
 
@@ -85,7 +85,7 @@ def evaluate(
 
 
 def _task_of(model: str, starter_task: str) -> str:
-    return "buildings" if is_footprints(model) else load(model, starter_task)[1].task
+    return "buildings" if is_footprints(model) else read_card(model, starter_task).task
 
 
 def _require_unlabelled(files: list[str], labelled: Labelled, datasets: Sequence[Any]) -> None:

@@ -19,9 +19,11 @@ from overlens.labels.names import TASKS
 from overlens.labels.vector_files import NAMED_SUFFIXES
 from overlens.labels.vectors import read_vectors
 from overlens.links import public_name
-from overlens.models.card import Card
+from overlens.models.card import Card, parse_card, stored_format
+from overlens.models.graphs import Graph
 from overlens.models.grids import grid_for
-from overlens.models.runtime import find_model, load, starter_names
+from overlens.models.lookup import find_model, starter_names
+from overlens.models.runtime import read_card
 
 
 def inspect(
@@ -45,9 +47,7 @@ def inspect(
     name = public_name(str(path))
     file = Path(name)
     if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):
-        card = load(name, "buildings")[1]
-        fields = card.model_dump(mode="json", exclude={"filter": {"asked", "cuts", "leaves"}})
-        return {"kind": "model", "path": str(find_model(name, "buildings")), **fields}
+        return _describe_model(name)
     if task not in TASKS:
         raise OverlensError(f"There is no task named {task!r}. Choose from: {', '.join(TASKS)}.")
     if task != "buildings" or (file.is_dir() and holds_labels(file)):
@@ -58,7 +58,7 @@ def inspect(
         return _describe_vectors(file, layer)
 
     mosaics = open_mosaics([name], bands=bands, gsd=gsd)
-    card = load(str(model), "buildings")[1]
+    card = read_card(str(model), "buildings")
     scenes = [describe_mosaic(mosaic) | _as_seen(mosaic, card) for mosaic in mosaics]
     usable = [mosaic for mosaic, scene in zip(mosaics, scenes, strict=True) if "refused" not in scene]
     notes = assumptions(usable, card.scale if getattr(card, "measured", True) else None)
@@ -67,6 +67,13 @@ def inspect(
     elif file.is_dir() and files_under(file, {".txt", ".xml", ".json"}):
         notes.append("To read the text files here as labels of objects, pass --task objects.")
     return {"kind": "imagery", "scenes": scenes, "notes": notes}
+
+
+def _describe_model(name: str) -> dict[str, Any]:
+    path = find_model(name, "buildings")
+    metadata = Graph.read(path).metadata
+    fields = parse_card(metadata, name).model_dump(mode="json", exclude={"filter": {"asked", "cuts", "leaves"}})
+    return {"kind": "model", "path": str(path), **fields, "format": stored_format(metadata)}
 
 
 def _as_seen(mosaic: Mosaic, card: Card) -> dict[str, Any]:

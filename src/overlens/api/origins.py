@@ -9,7 +9,7 @@ import numpy as np
 from overlens.arrays import Floats
 from overlens.errors import LabelError, OverlensError
 from overlens.files import PathLike, as_list
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import Progress
 from overlens.review.origin import Origin
 from overlens.review.result import Result

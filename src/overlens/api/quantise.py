@@ -19,9 +19,12 @@ from overlens.imagery.reader import Reader, cells_touching
 from overlens.models.card import Card, ClassifierCard, DenseCard, TiledCard
 from overlens.models.costs import costs
 from overlens.models.dense import dense_input
+from overlens.models.graphs import read_graph, write_graph
 from overlens.models.grids import grid_for
-from overlens.models.int8 import replace_card, write_int8
-from overlens.models.runtime import find_model, load, normalise
+from overlens.models.inputs import normalise
+from overlens.models.int8 import write_int8
+from overlens.models.lookup import find_model
+from overlens.models.runtime import read_card
 from overlens.progress import Progress, silent
 from overlens.training.cutouts.prepare import prepare
 from overlens.training.cutouts.samples import middle
@@ -54,15 +57,14 @@ def quantise(
     """
     require_positive(workers=workers)
     require_model_name(Path(output))
-    name, card = str(model), load(str(model), "buildings")[1]
+    name, card = str(model), read_card(str(model), "buildings")
     if "int8" in card.scores:
         raise ModelError(f"{name} is in int8 already. Give the model that it was made from.")
     source = find_model(name, "buildings")
     require_apart([Path(output)], [source])
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
-    evaluator = Evaluator(
-        card.task, labelled, progress, workers=workers, purpose="train"
-    )  # a test split must not choose a model
+    # A test split must not choose a model.
+    evaluator = Evaluator(card.task, labelled, progress, workers=workers, purpose="train")
     figure = HEADLINES[card.task][0]
     try:
         with publishing(Path(output), overwrite=overwrite) as draft:
@@ -80,7 +82,8 @@ def quantise(
             summary = {"model": name, "output": str(output), "figure": figure, "loss": loss, **results}
             if loss >= _MOST_LOSS:
                 raise _TooCostlyError
-            replace_card(draft, card.model_copy(update={"scores": card.scores | {"int8": {f"{figure}_lost": loss}}}))
+            scores = card.scores | {"int8": {f"{figure}_lost": loss}}
+            write_graph(read_graph(draft), card.model_copy(update={"scores": scores}), draft)
     except _TooCostlyError:
         return summary | {"kept": False, "output": None}
     return summary | {"kept": True}

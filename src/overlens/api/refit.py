@@ -17,8 +17,8 @@ from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.output import VectorOutput
 from overlens.labels.spelling import class_numbers
 from overlens.models.card import ClassifierCard, CutoutsCredit
+from overlens.models.classifier import Classifier, choose_classes
 from overlens.models.head import HeadFile
-from overlens.models.runtime import Classifier, choose_classes
 from overlens.progress import Progress, silent
 from overlens.review.corrected import write_corrected
 from overlens.review.embeddings import keep_embeddings, read_embeddings

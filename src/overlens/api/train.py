@@ -148,10 +148,10 @@ def train(
 # Libraries are imported late, so that the seconds they take count against `minutes`, and torch last of all,
 # so that bad input is refused at once.
 def _config_and_parent(task: str, file: Path | None, parent: PathLike | None) -> tuple[Any, Any]:
+    from overlens.models.classifier import Classifier
     from overlens.models.dense import Model
     from overlens.models.detector import Detector
     from overlens.models.landcover import LandCoverModel
-    from overlens.models.runtime import Classifier
     from overlens.training import config
 
     kinds: dict[str, tuple[Any, Callable[[str], Any]]] = {

@@ -15,7 +15,8 @@ from overlens.app.jobs import Job, Work
 from overlens.app.place import Place
 from overlens.errors import ModelError, OverlensError
 from overlens.labels.names import TASKS
-from overlens.models.runtime import load, starter_names
+from overlens.models.lookup import starter_names
+from overlens.models.runtime import read_card
 from overlens.synthesis.disasters import KINDS
 
 
@@ -81,6 +82,6 @@ class Workspace:
 @lru_cache
 def _task_of(model: Path) -> str | None:
     try:
-        return load(str(model), "")[1].task
+        return read_card(str(model), "").task
     except ModelError:
         return None

@@ -5,7 +5,8 @@ import numpy as np
 from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
 from overlens.models.card import GUIDE_PX, BlenderCard
-from overlens.models.runtime import Runnable, normalise
+from overlens.models.inputs import normalise
+from overlens.models.runtime import Runnable
 
 
 class BlenderModel(Runnable[BlenderCard]):
@@ -20,7 +21,7 @@ class BlenderModel(Runnable[BlenderCard]):
     def run(self, paste: Pixels) -> Floats:
         """Return the colours as the network gives them, normalised like its input."""
         batch = normalise(paste, self.card.mean, self.card.std)[None]
-        guide = np.asarray(self._session.run(None, {"image": batch})[0][0])
+        guide = self._session.run(batch)[0][0]
         if guide.shape != (3, GUIDE_PX, GUIDE_PX) or not np.isfinite(guide).all():
             raise ModelError(f"{self.name} does not give a finite {GUIDE_PX} px colour image. Train it again.")
-        return guide
+        return np.asarray(guide)

@@ -1,16 +1,17 @@
 """The card in a model file: all that is needed to run the model, to train it on, and to trust it."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self, get_args
+import json
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
-from overlens.errors import ModelError, did_you_mean
+from overlens.errors import ModelError
 from overlens.imagery.bands import COLOURS, HEIGHT
 from overlens.imagery.grid import Scale
 from overlens.imagery.look import LEAN
 from overlens.limits import MAX_WINDOW_PX
 from overlens.models.forest import Forest
+from overlens.schemas import Positive, Strict, list_faults
 
 METADATA_KEY = "overlens"
 FORMAT, BUILDINGS_FORMAT = 1, 2
@@ -18,14 +19,9 @@ NO_DATA = 255  # among the ids of land cover
 GUIDE_PX = 64  # the side of what a blender takes and gives
 _MOST_ENLARGED = 10
 
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Byte = Annotated[int, Field(ge=0, le=255)]
 Rgb = tuple[Literal["red"], Literal["green"], Literal["blue"]]
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Thresholds(Strict):
@@ -222,6 +218,8 @@ _KINDS: dict[str, type[Card]] = {
 
 
 class _Task(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     task: Literal["buildings", "damage", "objects", "landcover", "classify", "blender"]
 
 
@@ -242,32 +240,6 @@ def parse_card(metadata: dict[str, str], name: str) -> Card:
     return card
 
 
-def list_faults(error: ValidationError, kind: type[BaseModel] | None = None, prefix: str = "") -> str:
-    """Given the `kind` that was checked, a key that it lacks gets the nearest one that it has."""
-    faults = []
-    for fault in error.errors():
-        key = prefix + ".".join(map(str, fault["loc"]))
-        if kind and fault["type"] == "extra_forbidden":
-            *tables, typed = (part for part in fault["loc"] if isinstance(part, str))
-            known = list(_keys(kind, ()))
-            # A key that is spelt rightly can be in the wrong table.
-            paths = [path for path in known if path[-1] == typed] or [p for p in known if list(p[:-1]) == tables]
-            names = {path[-1]: f"`{prefix}{'.'.join(path)}`" for path in reversed(paths)}
-            hint = did_you_mean(typed, names, quote=names.__getitem__).strip()
-            faults.append(f"`{key}` is unknown. {hint or 'Choose from: ' + ', '.join(reversed(names))}")
-        else:
-            faults.append(f"{key or 'card'}: {fault['msg']}")
-    return "; ".join(faults)
-
-
-def fault_sentence(error: ValidationError, kind: type[BaseModel], prefix: str = "") -> str:
-    faults = list_faults(error, kind, prefix)
-    return faults if faults.endswith("?") else f"{faults}."
-
-
-def _keys(kind: type[BaseModel], tables: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    for name, field in kind.model_fields.items():
-        yield (*tables, name)
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, BaseModel):
-                yield from _keys(inner, (*tables, name))
+def stored_format(metadata: dict[str, str]) -> int:
+    """Return the format that a file has. Its card, once read, is in the latest."""
+    return int(json.loads(metadata[METADATA_KEY])["format"])

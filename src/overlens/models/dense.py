@@ -10,7 +10,8 @@ from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
 from overlens.imagery.look import LEAN, Look
 from overlens.models.card import DenseCard
-from overlens.models.runtime import Runnable, normalise
+from overlens.models.inputs import normalise
+from overlens.models.runtime import Runnable
 
 MAPS = 3  # the channels that are probabilities; a model with offsets has two more, right and down
 _AS_IT_IS, _MIRRORED = ((1, 1),), ((1, 1), (-1, 1), (1, -1), (-1, -1))
@@ -34,7 +35,11 @@ class Model(Runnable[DenseCard]):
 
     def run(self, batch: Floats) -> Floats:
         """Run the bare network."""
-        return np.asarray(self._session.run(None, {"image": batch})[0])
+        maps = self._session.run(batch)[0]
+        shape = (len(batch), MAPS + 2 * self.card.offsets, *batch.shape[2:])
+        if maps.shape != shape:
+            raise ModelError(f"{self.name} gives {maps.shape}, and its card says {shape}. Train it again.")
+        return maps
 
 
 class Ensemble:

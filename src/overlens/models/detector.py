@@ -8,7 +8,8 @@ from overlens.arrays import Floats, Pixels
 from overlens.boxes import Detections, from_bounds
 from overlens.errors import ModelError
 from overlens.models.card import DetectorCard
-from overlens.models.runtime import Runnable, normalise
+from overlens.models.inputs import normalise
+from overlens.models.runtime import Runnable
 
 LEAST_SCORE = 0.01
 
@@ -19,17 +20,21 @@ class Detector(Runnable[DetectorCard]):
 
     def __call__(self, pixels: Pixels, min_score: float) -> Detections:
         """Find boxes in (rows, cols, 3) RGB, whose sides are multiples of the stride. They may overlap."""
-        rows = _LAYOUTS[self.card.output](self.run(pixels), min_score)
-        found = Detections.from_rows(rows[(rows[:, 5] >= min_score) & (rows[:, 2:4] > 0).all(axis=1)])
+        output = self.run(pixels)
+        try:
+            rows = _LAYOUTS[self.card.output](output, min_score)
+            found = Detections.from_rows(rows[(rows[:, 5] >= min_score) & (rows[:, 2:4] > 0).all(axis=1)])
+        except (IndexError, ValueError) as error:
+            raise ModelError(
+                f"{self.name} gives {output.shape}, which is not the layout {self.card.output}. Wrap it again."
+            ) from error
         if ((found.classes < 0) | (found.classes >= len(self.card.classes))).any():
             raise ModelError(f"{self.name} finds more classes than its card names. Wrap it again with all of them.")
         return found
 
     def run(self, pixels: Pixels) -> Floats:
         """Run the bare network."""
-        image = normalise(pixels, self.card.mean, self.card.std)[None]
-        image = image.astype(np.float16) if "float16" in self._input[1] else image
-        return np.asarray(self._session.run(None, {self._input[0]: image})[0], dtype=np.float32)
+        return self._session.run(normalise(pixels, self.card.mean, self.card.std)[None])[0]
 
 
 def _best_classes(boxes: Floats, angles: Floats, scores: Floats, min_score: float) -> Floats:

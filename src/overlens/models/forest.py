@@ -3,18 +3,17 @@
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from overlens.arrays import Floats
+from overlens.schemas import Strict
 
 DEPTH = 3
 FORKS = 2**DEPTH - 1
 
 
-class Forest(BaseModel):
+class Forest(Strict):
     """Full binary trees, one after another, each listed level by level. Their leaves add up to log-odds."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     features: tuple[str, ...]
     asked: tuple[int, ...] = Field(max_length=10_000 * FORKS)  # the feature at each fork

@@ -8,8 +8,8 @@ from onnx import helper, numpy_helper
 
 from overlens.arrays import Floats
 from overlens.errors import ModelError
-from overlens.models.card import METADATA_KEY, ClassifierCard, parse_card
-from overlens.models.runtime import read_graph
+from overlens.models.card import ClassifierCard, parse_card
+from overlens.models.graphs import metadata_of, read_graph, write_graph
 
 
 class HeadFile:
@@ -17,12 +17,12 @@ class HeadFile:
 
     def __init__(self, path: Path) -> None:
         self._model = read_graph(path)
-        self.card = cast(ClassifierCard, parse_card({p.key: p.value for p in self._model.metadata_props}, str(path)))
+        self.card = cast(ClassifierCard, parse_card(metadata_of(self._model), str(path)))
         graph = self._model.graph
         tensors = {tensor.name: tensor for tensor in graph.initializer}
         tensors |= {node.output[0]: tensors[node.input[0]] for node in graph.node if _casts(node, tensors)}
         layers = [node for node in graph.node if node.op_type == "Gemm" and node.input[0] == "embedding"]
-        if len(layers) != 1 or len(layers[0].input) != 3 or not set(layers[0].input[1:]) <= set(tensors):
+        if len(layers) != 1 or not _is_linear(layers[0]) or not set(layers[0].input[1:]) <= set(tensors):
             raise ModelError(
                 f"{path} does not end in a plain linear layer, so it cannot be refitted. "
                 "Use a model from `overlens train`."
@@ -40,8 +40,14 @@ class HeadFile:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(numpy_helper.to_array(tensor).dtype), tensor.name))
 
     def save(self, path: Path, card: ClassifierCard) -> None:
-        helper.set_model_props(self._model, {METADATA_KEY: card.model_dump_json()})
-        path.write_bytes(self._model.SerializeToString())
+        write_graph(self._model, card, path)
+
+
+def _is_linear(gemm: Any) -> bool:
+    """Say whether it has a bias, and its weights as (classes, embedding), unscaled."""
+    plain = {"alpha": 1, "beta": 1, "transA": 0, "transB": 0}
+    settings = plain | {attribute.name: helper.get_attribute_value(attribute) for attribute in gemm.attribute}
+    return len(gemm.input) == 3 and settings == plain | {"transB": 1}
 
 
 def _casts(node: Any, tensors: dict[str, Any]) -> bool:

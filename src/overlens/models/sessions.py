@@ -1,13 +1,17 @@
-"""Run an ONNX graph with ONNX Runtime, on the processor or a GPU."""
+"""Run a graph with ONNX Runtime, on the processor or a GPU."""
 
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
-import onnxruntime
+import numpy as np
 
-from overlens.errors import ModelError, OverlensError, require_device
+from overlens.arrays import Floats
+from overlens.errors import ModelError, require_device
+from overlens.models.gpus import OnGpu, choose_device
+from overlens.models.graphs import Graph, one_line, open_session, session_options
 
-_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+Run: TypeAlias = Callable[[list[str], dict[str, Any]], list[Any]]
 
 
 class Session:
@@ -16,52 +20,42 @@ class Session:
     It pickles as its bytes and settings, so that another machine finds its own device.
     """
 
-    def __init__(self, stored: bytes, name: str, threads: int = 1, device: str = "cpu") -> None:
+    def __init__(self, graph: Graph, threads: int = 1, device: str = "cpu") -> None:
         require_device(device)
-        self.stored, self._name, self._threads, self._asked = stored, name, threads, device
+        self.graph, self._threads, self._asked = graph, max(1, threads), device
         self._lock = threading.Lock()
-        self._opened: Any = None
+        self._opened: Run | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Session, (self.stored, self._name, self._threads, self._asked)
-
-    def use_threads(self, threads: int) -> None:
-        with self._lock:
-            if threads != self._threads:
-                self._threads, self._opened = threads, None
+        return Session, (self.graph, self._threads, self._asked)
 
     @property
     def device(self) -> str:
-        return "cuda" if _CUDA in self._open().get_providers() else "cpu"
+        return choose_device(self._asked)
 
-    def run(self, outputs: list[str] | None, feed: dict[str, Any]) -> Any:
-        return self._open().run(outputs, feed)
-
-    def _open(self) -> Any:
+    def use_threads(self, threads: int) -> None:
         with self._lock:
-            if self._opened is None:
-                gpu = self._asked != "cpu" and _CUDA in onnxruntime.get_available_providers()
-                if self._asked == "cuda" and not gpu:
-                    raise OverlensError("--device is cuda, but ONNX Runtime has no GPU support. Use cpu.")
-                self._opened = open_stored(self.stored, self._name, self._threads, [_CUDA, _CPU] if gpu else [_CPU])
+            if max(1, threads) != self._threads:
+                self._threads, self._opened = max(1, threads), None
+
+    def run(self, images: Floats, outputs: list[str] | None = None) -> list[Floats]:
+        """Return the first output, or those that are named, in float32."""
+        graph, run = self.graph, self._open()
+        feed = {graph.input: images.astype(np.float16 if graph.half else np.float32, copy=False)}
+        try:
+            return [np.asarray(each, dtype=np.float32) for each in run(outputs or graph.outputs[:1], feed)]
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            short = any(words in str(error).lower() for words in ("alloc", "out of memory"))
+            remedy = "Try a smaller --tile, or fewer --workers" if short else "Export it again"
+            raise ModelError(
+                f"{graph.name} does not run on images of {list(images.shape)}: {one_line(error)}. "
+                f"{remedy}{', or use --device cpu' if self.device == 'cuda' else ''}."
+            ) from error
+
+    def _open(self) -> Run:
+        with self._lock:
+            if self._opened is None and self.device == "cuda":
+                self._opened = OnGpu(self.graph).run
+            elif self._opened is None:
+                self._opened = open_session(self.graph.stored, self.graph.name, session_options(self._threads)).run
             return self._opened
-
-
-def open_stored(stored: bytes, name: str, threads: int = 1, providers: list[str] | None = None) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it reserves a new buffer for every shape of block
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # outlining needs the cores next
-    options.log_severity_level = 4
-    # A model can name other files as its weights. They are sought in this "folder", where there can be none.
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", __file__)
-    try:
-        return onnxruntime.InferenceSession(stored, options, providers or [_CPU])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        if "external data" in str(error).lower():
-            raise weights_elsewhere(name) from error
-        raise ModelError(f"{name} is not a readable ONNX model: {error} Get a new copy.") from error
-
-
-def weights_elsewhere(name: str) -> ModelError:
-    return ModelError(f"{name} takes its weights from other files, which are never read. Export it as one file.")

@@ -3,16 +3,16 @@
 import ast
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
 from pydantic import ValidationError
 
 from overlens.errors import ModelError
 from overlens.limits import MAX_WINDOW_PX
-from overlens.models.card import FORMAT, METADATA_KEY, DetectorCard, list_faults
-from overlens.models.runtime import open_session, read_graph
+from overlens.models.card import FORMAT, DetectorCard
+from overlens.models.graphs import Graph, read_graph, write_graph
+from overlens.models.sessions import Session
+from overlens.schemas import list_faults
 
 _USUAL_WINDOW, _MOST_NAMES_CHARS = 640, 200_000
 # For each layout: the axis of its output that holds one box's values, and how many of those are not class scores.
@@ -32,10 +32,10 @@ def wrap_yolo(
     """Write the model to `path` with its graph unchanged, and return its card."""
     if not source.is_file():
         raise ModelError(f"{source} does not exist. Check the path.")
-    session = open_session(source)
-    metadata = dict(session.get_modelmeta().custom_metadata_map)
+    graph = Graph.read(source)
+    metadata = graph.metadata
     names = list(classes or _stored_names(metadata.get("names", ""), source))
-    window, shape = _probe(session, metadata, source)
+    window, shape = _probe(graph, source)
     layout = _layout(source, shape, len(names), layout, metadata)
     halo = max(16, round(window / 160) * 16)
     size = gsd or 1.0
@@ -67,9 +67,7 @@ def wrap_yolo(
         )
     except ValidationError as error:
         raise ModelError(f"{source} cannot be given a card ({list_faults(error)}). Check the options.") from error
-    model = read_graph(source)
-    onnx.helper.set_model_props(model, metadata | {METADATA_KEY: card.model_dump_json()})
-    path.write_bytes(model.SerializeToString())
+    write_graph(read_graph(source), card, path)
     return card
 
 
@@ -82,21 +80,16 @@ def _stored_names(text: str, source: Path) -> list[str]:
         raise ModelError(f"{source} does not name its classes. Give them in order with --classes.") from error
 
 
-def _probe(session: Any, metadata: dict[str, str], source: Path) -> tuple[int, tuple[int, ...]]:
+def _probe(graph: Graph, source: Path) -> tuple[int, tuple[int, ...]]:
     """Return the side of the model's input, and the shape of its output."""
-    image, *others = session.get_inputs()
-    sides = [side if isinstance(side, int) else None for side in image.shape]
-    if others or len(sides) != 4 or sides[0] not in (1, None) or sides[1] not in (3, None) or sides[2] != sides[3]:
-        raise ModelError(f"{source} takes {image.shape}. Export it for one square RGB image, as [1, 3, 640, 640].")
-    trained_at = metadata.get("imgsz", "").strip("[]").partition(",")[0]
+    sides = [side if isinstance(side, int) else None for side in graph.shape]
+    if sides[0] not in (1, None) or sides[1] not in (3, None) or sides[2] != sides[3]:
+        raise ModelError(f"{source} takes {graph.shape}. Export it for one square RGB image, as [1, 3, 640, 640].")
+    trained_at = graph.metadata.get("imgsz", "").strip("[]").partition(",")[0]
     side = sides[2] or (int(trained_at[:20]) if trained_at.isdecimal() else _USUAL_WINDOW)
     if side > MAX_WINDOW_PX:
         raise ModelError(f"{source} takes images of {side:,} px, over {MAX_WINDOW_PX:,}. Export it for a smaller size.")
-    try:
-        blank = np.zeros((1, 3, side, side), dtype=np.float16 if "float16" in image.type else np.float32)
-        return side, session.run(None, {image.name: blank})[0].shape
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise ModelError(f"{source} does not run on an image of {side} px: {error} Export it again.") from error
+    return side, Session(graph).run(np.zeros((1, 3, side, side), dtype=np.float32))[0].shape
 
 
 def _layout(source: Path, shape: tuple[int, ...], classes: int, asked: str | None, metadata: dict[str, str]) -> str:

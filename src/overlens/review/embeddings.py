@@ -11,7 +11,7 @@ import numpy as np
 from overlens.arrays import Floats
 from overlens.errors import ModelError
 from overlens.files import publishing
-from overlens.models.runtime import find_model
+from overlens.models.lookup import find_model
 from overlens.review.origin import Origin
 from overlens.review.store import Reviews
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from overlens.files import PathLike, as_list
-from overlens.models.runtime import starter_names
+from overlens.models.lookup import starter_names
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from overlens.arrays import Floats, Ids
 from overlens.models.head import HeadFile
-from overlens.models.runtime import find_model
+from overlens.models.lookup import find_model
 from overlens.review.embeddings import read_embeddings
 from overlens.review.fitting import directions, fit_head, label_numbers, probabilities_of, spread_sample, through
 from overlens.review.store import Reviews

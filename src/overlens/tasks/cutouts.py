@@ -13,7 +13,7 @@ from overlens.imagery.grid import Window
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Image
 from overlens.models.card import Framing
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 
 MIN_VISIBLE = 0.5  # the share of a shape that must be in the picture
 

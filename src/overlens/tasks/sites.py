@@ -16,7 +16,7 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import limited_cache
 from overlens.labels.store import ShapeStore
 from overlens.models.card import ClassifierCard
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import Progress
 from overlens.tasks.cutouts import MIN_VISIBLE, Cutouts, covering, cut, frame, imaged, rings_of, visible_shares
 

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from overlens.errors import ModelError
 from overlens.limits import MAX_WINDOW_PX, parse_toml, read_settings
-from overlens.models.card import Positive, Strict, fault_sentence, list_faults
 from overlens.models.runtime import Runnable
+from overlens.schemas import Positive, Strict, fault_sentence, list_faults
 
 Range = Annotated[tuple[Positive, Positive], AfterValidator(lambda ends: (min(ends), max(ends)))]
 Turns = Literal["any", "quarter", "none"]

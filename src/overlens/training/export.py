@@ -17,10 +17,12 @@ from overlens.arrays import Floats, Pixels
 from overlens.errors import ModelError
 from overlens.models.blender import BlenderModel
 from overlens.models.card import METADATA_KEY, BlenderCard, Card, ClassifierCard, DenseCard, DetectorCard, LandCoverCard
+from overlens.models.classifier import Classifier
 from overlens.models.dense import Model
 from overlens.models.detector import LEAST_SCORE, Detector
+from overlens.models.graphs import read_graph
+from overlens.models.inputs import normalise
 from overlens.models.landcover import LandCoverModel
-from overlens.models.runtime import Classifier, normalise, read_graph
 from overlens.training.devices import predict
 
 FIXED_WINDOW = 576  # divides into the 1, 2, 3 and 6 cells of pyramid pooling at any stride up to 32

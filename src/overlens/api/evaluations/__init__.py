@@ -12,7 +12,7 @@ from overlens.errors import ModelError, OverlensError
 from overlens.files import PathLike
 from overlens.labels.splits import Purpose
 from overlens.labels.vector_files import OBJECT_SUFFIXES
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import Progress
 
 # The figures that models are compared by, the chief one first.

@@ -10,7 +10,7 @@ from overlens.imagery.describe import assumptions
 from overlens.imagery.picture import encode_picture
 from overlens.labels.classed import ClassedData
 from overlens.labels.names import GRADES
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.scoring.report import PICTURE_PX, PICTURES, confusion_table, figures_of, page, table
 from overlens.tasks.damage.drawing import draw_grades
 from overlens.tasks.damage.evaluation import Outcome, assess, figures, figures_by_group

@@ -10,7 +10,7 @@ from overlens.arrays import Floats
 from overlens.errors import LabelError
 from overlens.labels.classed import ClassedData
 from overlens.labels.spelling import class_key
-from overlens.models.runtime import Classifier, choose_classes
+from overlens.models.classifier import Classifier, choose_classes
 from overlens.progress import Progress
 from overlens.scoring.confusion import calibration_error, confusion, summarise
 from overlens.scoring.report import confusion_table, page

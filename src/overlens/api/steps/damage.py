@@ -18,7 +18,7 @@ from overlens.labels.classed import ClassedScene
 from overlens.labels.names import GRADES
 from overlens.labels.store import ShapeStore
 from overlens.models.card import Framing
-from overlens.models.runtime import Classifier, choose_classes
+from overlens.models.classifier import Classifier, choose_classes
 from overlens.pipeline.steps import Done, Made
 from overlens.progress import silent
 from overlens.scoring.xview2 import score_xview2

@@ -13,10 +13,10 @@ from overlens.api.train import train
 from overlens.errors import OverlensError, require_positive
 from overlens.extras import require_extra
 from overlens.files import as_list
-from overlens.models.card import fault_sentence
 from overlens.pipeline.checks import require_count, require_known
 from overlens.pipeline.digests import digest
 from overlens.pipeline.steps import Table, leaves
+from overlens.schemas import fault_sentence
 from overlens.training import config
 
 _CONFIGS: dict[str, type[BaseModel]] = {

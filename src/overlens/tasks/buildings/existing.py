@@ -16,7 +16,7 @@ from overlens.imagery.grid import Window
 from overlens.imagery.reader import limited_cache
 from overlens.labels.mapped import Mapped
 from overlens.labels.store import ShapeStore
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.tasks.cutouts import chance_of_cloud, crop, fill, imaged, rings_of, visible_shares
 
 _CELL_PX, _MARGIN_PX = 1024, 256

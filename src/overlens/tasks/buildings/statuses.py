@@ -16,7 +16,7 @@ from overlens.labels.mapped import Mapped
 from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.output import VectorOutput
 from overlens.labels.store import ShapeStore
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.tasks.buildings.existing import Comparison
 from overlens.tasks.buildings.footprints import Footprints
 

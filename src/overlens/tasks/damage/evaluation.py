@@ -12,7 +12,7 @@ from overlens.arrays import Floats, Ids, Shapes
 from overlens.labels.classed import ClassedScene
 from overlens.labels.names import GRADES
 from overlens.labels.store import ShapeStore
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.scoring.confusion import calibration_error, class_f1, confusion, harmonic_f1, summarise
 from overlens.scoring.xview2 import xview2_score
 from overlens.tasks.damage.grading import Grades, grade, grade_located

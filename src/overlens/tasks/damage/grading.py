@@ -10,7 +10,7 @@ import shapely
 from overlens.arrays import Floats, Ids, Mask, Shapes
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.labels.store import ShapeStore
-from overlens.models.runtime import Classifier, choose_classes
+from overlens.models.classifier import Classifier, choose_classes
 from overlens.tasks.damage.locating import Located
 from overlens.tasks.damage.survey import Survey
 from overlens.tasks.damage.views import NONE, Block, Observation

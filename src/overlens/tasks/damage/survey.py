@@ -15,7 +15,7 @@ from overlens.engine.workers import map_in_order
 from overlens.imagery.reader import limited_cache
 from overlens.labels.store import ShapeStore
 from overlens.models.card import Framing
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import Progress
 from overlens.tasks.damage.views import NONE, Block, Ground, Observation
 

@@ -17,7 +17,7 @@ from overlens.imagery.pairings import Pairing
 from overlens.imagery.reader import Image
 from overlens.labels.store import ShapeStore
 from overlens.models.card import Framing
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.tasks.cutouts import (
     MIN_VISIBLE,
     Cutouts,

@@ -11,7 +11,7 @@ from overlens.labels.boxes.families import families_of
 from overlens.labels.sites import FALSE_DETECTION
 from overlens.labels.spelling import class_numbers
 from overlens.labels.store import ShapeStore
-from overlens.models.runtime import Classifier
+from overlens.models.classifier import Classifier
 from overlens.progress import silent
 from overlens.tasks.objects.labels import shapes_of
 from overlens.tasks.sites import View, classify_sites

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from overlens.models.card import Positive, Probability, Strict
+from overlens.models.card import Probability
+from overlens.schemas import Positive, Strict
 from overlens.training.config import CardConfig
 
 Width = Annotated[int, Field(ge=2, le=4096)]

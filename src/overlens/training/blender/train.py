@@ -12,7 +12,7 @@ from overlens.arrays import Floats
 from overlens.imagery.bands import COLOURS
 from overlens.models.blender import BlenderModel
 from overlens.models.card import FORMAT, GUIDE_PX, BlenderCard, Credit
-from overlens.models.runtime import normalise
+from overlens.models.inputs import normalise
 from overlens.training.blender.config import BlenderConfig
 from overlens.training.blender.data import Imagery
 from overlens.training.blender.network import BlendingNetwork, build_critic

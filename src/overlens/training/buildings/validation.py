@@ -14,7 +14,7 @@ from overlens.imagery.reader import mask_outline
 from overlens.models.card import DenseCard, Thresholds
 from overlens.models.dense import dense_input
 from overlens.models.forest import Forest
-from overlens.models.runtime import padded
+from overlens.models.inputs import padded
 from overlens.scoring.counts import Counts
 from overlens.scoring.matching import clip, compare, match
 from overlens.tasks.buildings.footprints import MIN_AREA_PX, candidates, find_pieces, finish, outline_bases

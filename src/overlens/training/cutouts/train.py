@@ -14,7 +14,8 @@ from overlens.engine.workers import core_count
 from overlens.errors import LabelError
 from overlens.labels.classed import ClassedData
 from overlens.models.card import ClassifierCard
-from overlens.models.runtime import Classifier, normalise
+from overlens.models.classifier import Classifier
+from overlens.models.inputs import normalise
 from overlens.training.config import ClassifierConfig, inherited_design
 from overlens.training.cutouts.card import draft_card
 from overlens.training.cutouts.network import CutoutNetwork, WithEmbedding, build_classifier

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from overlens.models.runtime import choose_classes
+from overlens.models.classifier import choose_classes
 from overlens.scoring.confusion import calibration_error, confusion, macro_f1, summarise
 from overlens.training.checkpoints import Checkpoints
 from overlens.training.cutouts.samples import Batcher, Sample

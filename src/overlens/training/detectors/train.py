@@ -13,7 +13,7 @@ from overlens.errors import LabelError, ModelError
 from overlens.labels.boxes.dataset import BoxData
 from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
-from overlens.models.runtime import normalise
+from overlens.models.inputs import normalise
 from overlens.synthesis.composing.synthesiser import Recipe
 from overlens.training.config import DetectorConfig, DetectorTrainingConfig, inherited_design
 from overlens.training.crops import Chip

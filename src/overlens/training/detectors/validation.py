@@ -8,7 +8,7 @@ from torch import nn
 
 from overlens.boxes import Detections, longest_sides
 from overlens.models.card import BoxThresholds, DetectorCard
-from overlens.models.runtime import padded_batch
+from overlens.models.inputs import padded_batch
 from overlens.scoring.objects import Outcome, Truths
 from overlens.tasks.objects.search import sizes_of_pass
 from overlens.tasks.objects.suppression import suppress

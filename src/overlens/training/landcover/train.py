@@ -13,8 +13,8 @@ from overlens.errors import LabelError
 from overlens.labels.cover.dataset import CoverData
 from overlens.labels.spelling import class_numbers
 from overlens.models.card import LandCoverCard
+from overlens.models.inputs import normalise
 from overlens.models.landcover import LandCoverModel
-from overlens.models.runtime import normalise
 from overlens.training.config import CoverConfig, inherited_design
 from overlens.training.devices import Forward
 from overlens.training.export import export_landcover, fixed_window, load_weights

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from overlens.arrays import Floats
 from overlens.models.card import LandCoverCard
-from overlens.models.runtime import padded_batch
+from overlens.models.inputs import padded_batch
 from overlens.scoring.confusion import confusion
 from overlens.scoring.cover import summarise
 from overlens.training.checkpoints import Checkpoints
