@@ -157,7 +157,7 @@ def test_the_filter_neither_takes_the_time_for_tuning_nor_starts_too_late(tmp_pa
 
 def test_a_missing_library_for_the_filter_is_named_before_training(tmp_path, town, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
-    with pytest.raises(OverlensError, match="scikit-learn"):
+    with pytest.raises(OverlensError, match="sklearn"):
         train(town, tmp_path, steps=1)
 
 

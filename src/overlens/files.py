@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,12 +42,23 @@ def material_files(mesh: Path) -> list[Path]:
 
 
 def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> None:
-    """Refuse an output that is a folder, or that exists and may not be replaced."""
+    """Refuse an output that is a folder, or that exists and may not or cannot be replaced."""
     if path.is_dir():
         raise OutputError(f"{path} is a folder. Give the name of a file.")
     for taken in (path, *companions):
         if taken.exists() and not overwrite:
             raise OutputError(f"{taken} already exists. Choose another name, or pass --overwrite.")
+        if _is_locked(taken):
+            raise OutputError(f"{taken} is locked, as by a GIS that has it open. Close it, or choose another name.")
+
+
+def _is_locked(path: Path) -> bool:
+    """Windows replaces no file that is open. Renaming one to itself finds that out before the work, not after."""
+    try:
+        path.rename(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def require_model_name(path: Path) -> None:
@@ -68,9 +80,13 @@ def check_report(path: PathLike | None, *, overwrite: bool) -> None:
 
 def require_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to write over an input, even with --overwrite."""
-    at_risk = {file.resolve(): file for file in outputs if file.exists()}
-    if at_risk and (clash := next((file for file in inputs if file.resolve() in at_risk), None)):
-        raise OutputError(f"The output would replace {clash}, which is part of the input. Choose another name.")
+    # On macOS a name in another case is the same file, and `resolve` does not say so.
+    at_risk = defaultdict(list)
+    for file in filter(Path.exists, outputs):
+        at_risk[str(file.resolve()).casefold()].append(file)
+    for file in filter(Path.exists, inputs if at_risk else ()):
+        if any(map(file.samefile, at_risk[str(file.resolve()).casefold()])):
+            raise OutputError(f"The output would replace {file}, which is part of the input. Choose another name.")
 
 
 @contextmanager

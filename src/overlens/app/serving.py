@@ -25,11 +25,13 @@ from overlens.tasks.landcover.rasters import small_cache
 STATIC = Path(__file__).with_name("static")
 
 _USUAL_PORT = 8420
+# The Windows registry often calls these plain text, which no browser uses.
+_MEDIA_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 def create_app(workspace: Workspace, access: Access) -> Guard:
-    for suffix in (".js", ".mjs"):  # the Windows registry often calls these plain text, which no browser runs
-        mimetypes.add_type("text/javascript", suffix)
+    for suffix, kind in _MEDIA_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     app = FastAPI(openapi_url=None)
     app.state.workspace = workspace
     for module in (places, explore, review, run):

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from overlens.errors import OutputError
 from overlens.files import files_under, publishing
 
 _SETTLED_NS = 2 * 10**9  # FAT keeps times to two seconds, so a younger file can change again unseen
@@ -72,7 +73,7 @@ class Contents:
 
     def save(self) -> None:
         if self._learnt:
-            with suppress(PermissionError):  # on Windows, while another run reads it
+            with suppress(PermissionError, OutputError):  # on Windows, while another run reads it
                 write_json(self._memo, (read_json(self._memo) or {}) | self._learnt)
             self._learnt = {}
 

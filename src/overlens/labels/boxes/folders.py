@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from overlens.errors import OutputError
 
+_WINDOWS_DEVICE = r"(?i:con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|$)"  # with any extension
+
 _RECORD = ".overlens.json"  # the format and the files of an output, by which --overwrite knows one
 
 
@@ -81,7 +83,7 @@ def printable(text: str) -> str:
 def safe_name(text: str) -> str:
     r"""Return text that names one visible file on any system.
 
-    >>> safe_name("../a\\b: c")
-    '_._a_b_ c'
+    >>> [safe_name(text) for text in ("../a\\b: c", "Aux.png", "auxiliary", "etc.")]
+    ['_._a_b_ c', '_Aux.png', 'auxiliary', 'etc_']
     """
-    return re.sub(r'^[. ]|[/\\:*?"<>|]', "_", printable(text))
+    return re.sub(rf'^[. ]|[. ]$|[/\\:*?"<>|]|^(?={_WINDOWS_DEVICE})', "_", printable(text))
