@@ -12,7 +12,7 @@ from scipy.sparse.linalg import spsolve
 from support import Scene
 
 import overlens
-from overlens.cli.blender import blender_summary
+from overlens.cli.training import in_words
 from overlens.errors import ImageryError, ModelError, OverlensError
 from overlens.models.lookup import STARTERS
 from overlens.synthesis.gaussian_poisson import solve, solve_pyramid
@@ -139,7 +139,7 @@ def test_a_stored_blender_runs_and_trains_on(photos, tmp_path):
     )
     assert (summary["data"][0]["images"], summary["data"][0]["date_pairs"]) == (8, 4)
     assert summary["validation"]["error"] < 0.7 * summary["validation"]["paste_error"]
-    assert "plain paste" in blender_summary(summary)
+    assert "plain paste" in in_words(summary)
     card = overlens.inspect(tmp_path / "m.onnx")
     assert (len(card["training_data"]), card["network"]) == (2, overlens.inspect(STORED)["network"])
     assert "non-commercial" in card["licence"]  # the files are named as xBD's

@@ -17,7 +17,8 @@ from overlens.errors import OverlensError
 from overlens.imagery.ground import apply_affine
 from overlens.scoring.confusion import confusion
 from overlens.scoring.cover import mean_iou, summarise
-from overlens.training.config import CoverConfig, read_config
+from overlens.training.config import read_config
+from overlens.training.landcover.config import CoverConfig
 from overlens.training.landcover.losses import lovasz_softmax
 from overlens.training.landcover.validation import Validation
 

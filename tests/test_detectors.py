@@ -17,12 +17,11 @@ from overlens.imagery.ground import apply_affine
 from overlens.labels.boxes.layouts import open_boxes
 from overlens.models.detector import Detector
 from overlens.progress import silent
-from overlens.training.config import DetectorConfig
 from overlens.training.crops import Chip
-from overlens.training.detectors import lean
 from overlens.training.detectors.card import draft_card
+from overlens.training.detectors.config import DetectorConfig
 from overlens.training.detectors.crops import BoxCropper
-from overlens.training.detectors.networks import DETECTORS, build_detector, inherit
+from overlens.training.detectors.networks import DETECTORS, build_detector, inherit, lean
 from overlens.training.detectors.prepare import prepare
 from overlens.training.pool import Pool
 from overlens.training.run import Run

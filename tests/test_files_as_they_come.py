@@ -22,7 +22,9 @@ from overlens.imagery.reader import Reader
 from overlens.labels.output import Features, VectorOutput
 from overlens.labels.tables import read_csv, read_table
 from overlens.labels.vectors import read_vectors
-from overlens.training.config import Config, CoverConfig, read_config
+from overlens.training.buildings.config import BuildingsConfig
+from overlens.training.config import read_config
+from overlens.training.landcover.config import CoverConfig
 
 ROWS, COLS = np.indices((400, 400))
 COLLAR = (ROWS + COLS < 330) | (ROWS > 396)
@@ -214,10 +216,10 @@ def test_unreadable_vectors_say_why(tmp_path, name, content, cause):
 @pytest.mark.parametrize(
     ("kind", "text", "hint"),
     [
-        (Config, "[training]\r\nlearningrate = 0.1", "Did you mean `training.learning_rate`"),
-        (Config, "[Trainig]\r\nbatch = 4", "Did you mean `training`"),
-        (Config, "batch = 4", "Did you mean `training.batch`"),
-        (Config, "[card]\r\nzzz = 4", "Choose from: licence, sources"),
+        (BuildingsConfig, "[training]\r\nlearningrate = 0.1", "Did you mean `training.learning_rate`"),
+        (BuildingsConfig, "[Trainig]\r\nbatch = 4", "Did you mean `training`"),
+        (BuildingsConfig, "batch = 4", "Did you mean `training.batch`"),
+        (BuildingsConfig, "[card]\r\nzzz = 4", "Choose from: licence, sources"),
         (CoverConfig, "[[training.phases]]\r\nepochs = 1\r\nlovaz = 1", "Did you mean `training.phases.lovasz`"),
     ],
 )

@@ -36,7 +36,9 @@ from overlens.models.graphs import Graph, read_graph
 from overlens.scoring.coco_files import read_coco
 from overlens.scoring.spacenet import compare_spacenet
 from overlens.synthesis.solids.obj import read_obj
-from overlens.training.config import Config, NetworkConfig, inherited_design, read_config
+from overlens.training.buildings.config import BuildingsConfig
+from overlens.training.config import NetworkConfig, read_config
+from overlens.training.parents import inherited_design
 
 DEEP = "[" * 100_000
 HOUSE = shapely.box(0, 0, 10, 10)
@@ -174,7 +176,7 @@ def read_spacenet(path):
 
 
 def read_toml(path):
-    return read_config(path, Config)
+    return read_config(path, BuildingsConfig)
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_a_student_learns_from_its_teacher_where_there_are_no_labels_and_takes_o
     write_vectors(tmp_path / "data" / "a.gpkg", apply_affine(HOUSES[:1], HALF_METRE))
     teacher = write_brightness_model(tmp_path / "teacher.onnx", licence="the teacher's terms")
     examples = examples_of(tmp_path / "data", tmp_path)
-    cropper = Cropper(96, 8, (0.3, 0.6), lambda pixels, _: pixels[..., 0], teacher=Teachers([str(teacher)]))
+    cropper = Cropper(96, 8, (0.3, 0.6), lambda pixels, _: pixels[..., 0], teacher=Teachers([Model(str(teacher))]))
     batch = cropper.draw([e.sample for e in examples], draw_shares(examples, 0.7), np.random.default_rng(0))
     assert ((batch.taught[:, 0] > 0.5) == (batch.images > 127)).mean() > 0.97
 
@@ -136,7 +136,7 @@ def test_a_student_learns_from_its_teacher_where_there_are_no_labels_and_takes_o
 
 
 def test_teachers_may_differ_in_their_windows(tmp_path, bright):
-    teachers = Teachers([str(bright), str(write_brightness_model(tmp_path / "fixed.onnx", window=128))])
+    teachers = Teachers([Model(str(bright)), Model(str(write_brightness_model(tmp_path / "fixed.onnx", window=128)))])
     pixels = painted(HOUSES).pixels.transpose(1, 2, 0)[:96, :96]
     assert ((teachers(pixels, np.zeros(2), np.random.default_rng(0))[0] > 0.5) == (pixels[..., 0] > 127)).all()
     with pytest.raises(ModelError, match="sees 128 px"):

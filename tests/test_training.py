@@ -22,8 +22,8 @@ from overlens.training.buildings.crops import Cropper
 from overlens.training.buildings.losses import channel_losses
 from overlens.training.buildings.objective import align
 from overlens.training.buildings.prepare import prepare
+from overlens.training.decoders import build_decoder
 from overlens.training.export import export, load_weights
-from overlens.training.networks import build_network
 from overlens.training.run import Run
 from overlens.training.split import draw_shares, hold_out
 
@@ -67,7 +67,7 @@ def test_fine_tuning_keeps_the_starters_skill_credit_and_licence(tmp_path, town)
 
 def test_weights_survive_the_model_file(tmp_path, town_scene):
     starter, pixels = Model("starter"), town_scene.pixels.transpose(1, 2, 0)[:256, :256].copy()
-    network = build_network(starter.card.network, 3, pretrained=False)
+    network = build_decoder("buildings", starter.card.network, 3, pretrained=False)
     load_weights(network, starter.path)
     export(network, starter.card, tmp_path / "m.onnx", pixels)
     np.testing.assert_allclose(Model(str(tmp_path / "m.onnx"))(pixels), starter(pixels), atol=1e-5)

@@ -1,6 +1,6 @@
 """Open labelled data as a task reads it. Each task loads only its own libraries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,15 +8,27 @@ from typing import Any
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike
 from overlens.imagery.look import LookLike, parse_look
-from overlens.labels.names import REVIEWS_FILE
+from overlens.labels.names import REVIEWS_FILE, TASKS
 from overlens.labels.splits import Purpose
 
-_ONLY_FOR = {
-    "object_size": ("objects",),
+SYNTHESIS_OPTIONS = ("synthetic_ratio", "method", "mesh", "blender", "screen", "background_gsd")
+_TASKS_OF_OPTION = {
+    **dict.fromkeys(("gsd", "layer", "class_column", "aoi", "complete"), TASKS),
+    **dict.fromkeys(("object_size", "hierarchy", "backgrounds", *SYNTHESIS_OPTIONS), ("objects",)),
+    **dict.fromkeys(("look", "teacher"), ("buildings",)),
     "classes": ("landcover",),
     "dsm": ("buildings", "landcover"),
-    "look": ("buildings",),
 }
+
+
+def refuse_unsuited(task: str, options: Mapping[str, Any]) -> None:
+    """Refuse the first option that is given although the task has no use for it."""
+    for name, tasks in _TASKS_OF_OPTION.items():
+        if task not in tasks and options.get(name) is not None and options[name] is not False:
+            whose = f"for {' and '.join(tasks)}, not {task}"
+            if tasks == TASKS:
+                whose = f"not for the {task}, which needs no labels"
+            raise OverlensError(f"--{name.replace('_', '-')} is {whose}. Leave it out.")
 
 
 @dataclass(frozen=True)
@@ -42,11 +54,11 @@ class Labelled:
 
     def open(self, task: str, purpose: Purpose) -> Sequence[Any]:
         """Return the task's own kind of data sets."""
-        for name, tasks in _ONLY_FOR.items():
-            if getattr(self, name) is not None and task not in tasks:
-                raise OverlensError(
-                    f"--{name.replace('_', '-')} is for {' and '.join(tasks)}, not {task}. Leave it out."
-                )
+        refuse_unsuited(task, vars(self))
+        if task == "blender":
+            from overlens.training.blender.data import open_imagery
+
+            return [open_imagery(path, self.bands) for path in self.paths]
         if reviewed := [path for path in self.paths if Path(path, REVIEWS_FILE).is_file()]:
             from overlens.review.training_data import open_reviewed
 

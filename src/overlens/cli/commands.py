@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typer import Typer
 
 import overlens
-from overlens.cli import data, experiments, landcover, mapping, modelling, review, synthesis, view
+from overlens.cli import data, experiments, landcover, mapping, measuring, modelling, review, synthesis, training, view
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(mapping.buildings, mapping.damage, mapping.objects, landcover.landcover, mapping.classify, landcover.landing),
     *(view.view, review.refit, review.estimate, review.export),
-    *(modelling.train, modelling.evaluate, modelling.quantise, modelling.wrap, modelling.score),
+    *(training.train, measuring.evaluate, modelling.quantise, modelling.wrap, measuring.score),
     *(synthesis.synth, experiments.run),
     *(data.inspect, data.convert, data.audit, mapping.demo),
 )

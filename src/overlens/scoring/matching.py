@@ -64,6 +64,7 @@ class Comparison:
     proposals: Shapes
     scores: Floats
     taken: Ids  # see `match`
+    proposal_ids: Ids  # as `truth_ids`
 
     @property
     def counts(self) -> Counts:
@@ -103,7 +104,8 @@ def compare(
     taken = match(truths[ids], proposals, scores)
     unmatched = np.flatnonzero(taken < 0)
     excused = shapely.STRtree(list(ignored)).query(shapely.point_on_surface(proposals[unmatched]), "intersects")[0]
-    return Comparison(truths[ids], ids, *(np.delete(each, unmatched[excused]) for each in (proposals, scores, taken)))
+    counted = (np.delete(each, unmatched[excused]) for each in (proposals, scores, taken, np.flatnonzero(large)))
+    return Comparison(truths[ids], ids, *counted)
 
 
 def clip(shapes: Shapes, region: Any) -> Shapes:

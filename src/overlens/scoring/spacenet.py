@@ -52,7 +52,8 @@ def _compare(true: _Rows, true_kept: Mask, proposed: _Rows, min_area: float) -> 
         rows = np.array([i for i in true.by_image.get(image, ()) if true_kept[i]], dtype=int)
         offers = [i for i in proposed.by_image.get(image, ()) if proposed_kept[i]]
         truths, proposals, scores = true.shapes[rows], proposed.shapes[offers], proposed.confidences[offers]
-        images[image] = Comparison(truths, rows, proposals, scores, match(truths, proposals, scores))
+        taken = match(truths, proposals, scores)
+        images[image] = Comparison(truths, rows, proposals, scores, taken, np.array(offers, dtype=int))
     return images
 
 

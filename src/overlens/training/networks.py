@@ -1,11 +1,14 @@
-"""Dense networks: the lean default, and any segmentation-models-pytorch decoder on any timm encoder."""
+"""What networks are built from: timm encoders, the lean trunk, and changes to their first and last layers."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
+from inspect import getmembers, isclass
 from itertools import pairwise
-from typing import Any, cast
+from pkgutil import iter_modules
+from typing import Any, TypeVar, cast
 
 import timm
 import torch
@@ -16,7 +19,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from overlens.errors import ModelError
 from overlens.limits import MAX_PARAMETERS
 
-_STRIDES = (4, 8, 16)
+Kind = TypeVar("Kind")
 
 # timm warns of the classifier weights that an encoder has no use for.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
@@ -44,30 +47,11 @@ class Trunk(nn.Module):
         return cast(Tensor, mixed)
 
 
-class Lean(Trunk):
-    """The trunk from stride 16 to 4, and a pixel-shuffle head."""
-
-    def __init__(self, encoder: str, channels: int, *, pretrained: bool, width: int = 32) -> None:
-        super().__init__(encoder, _STRIDES, width, pretrained)
-        self.head = nn.Conv2d(width, channels * _STRIDES[0] ** 2, 3, padding=1)
-        assert self.head.bias is not None
-        nn.init.zeros_(self.head.weight)  # so that no checkerboard has to be unlearnt
-        nn.init.constant_(self.head.bias, -2)  # most pixels are background
-
-    def forward(self, image: Tensor) -> Tensor:
-        return functional.pixel_shuffle(self.head(self.features(image)), _STRIDES[0])
-
-
-def build_network(config: dict[str, Any], channels: int, *, pretrained: bool) -> nn.Module:
-    """Build a network from `decoder`, `encoder` and `options`. It maps images to logits of the same size."""
-    decoder, encoder, options = config["decoder"], config["encoder"], config["options"]
-    with explained(decoder, encoder):
-        if decoder == "lean":
-            return Lean(encoder, channels, pretrained=pretrained, **options)
-        import segmentation_models_pytorch as smp
-
-        network: nn.Module = smp.create_model(decoder, f"tu-{encoder}", pretrained or None, classes=channels, **options)
-        return network
+def kinds_in(package: str, folders: Iterable[str], base: type[Kind]) -> list[type[Kind]]:
+    """Return the subclasses of `base` with a `name` in a package's modules, so that a new one needs no listing."""
+    modules = (import_module(f"{package}.{each.name}") for each in iter_modules(folders))
+    classes = (kind for module in modules for _, kind in getmembers(module, isclass))
+    return [kind for kind in dict.fromkeys(classes) if issubclass(kind, base) and "name" in vars(kind)]
 
 
 def workable_crop(network: nn.Module, crop: int, window: int | None, bands: int) -> int:
@@ -90,9 +74,13 @@ def rewire_stem(network: nn.Module, old: Sequence[object], new: Sequence[object]
     )
 
 
+def last_layer(network: nn.Module) -> nn.Conv2d:
+    return [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)][-1]
+
+
 def rewire_head(network: nn.Module, old: int, new: int) -> None:
     """Change the number of output channels. The first ones stay as they are, and added ones start at zero."""
-    head: Any = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)][-1]
+    head = last_layer(network)
     if old != new:
         head.out_channels = head.out_channels // old * new
         for name, values in list(head.named_parameters()):

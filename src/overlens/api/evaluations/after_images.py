@@ -16,8 +16,8 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Image, Reader
 from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.progress import Progress
+from overlens.tasks.buildings.laying import shift_onto
 from overlens.tasks.cutouts import fill, imaged, rings_of
-from overlens.tasks.damage.offsets import Offsets
 
 
 class AfterImages(NamedTuple):
@@ -50,7 +50,7 @@ def after_images(datasets: Sequence[Dataset], workers: int, progress: Progress) 
 
 
 def _measure(scene: LabelledScene, before: Mosaic | None) -> Affine | None:
-    """Fit the labels to the image's edges, as `damage` does. The before-image checks the fit, or stands in for it."""
+    """Return the move, in the scene's coordinates, that lays the labels on the image's edges."""
     if not len(scene.buildings):
         return None
     grid = plain_grid(scene.mosaic)
@@ -60,8 +60,7 @@ def _measure(scene: LabelledScene, before: Mosaic | None) -> Affine | None:
     drawing = np.zeros(grid.window.shape, dtype=np.uint8)
     for rings in rings_of(grid.to_pixels(np.concatenate([scene.buildings, scene.ignored]), scene.mosaic.crs)):
         fill(drawing, rings)
-    numbered = dict(enumerate(images))
-    shift = Offsets(drawing, numbered, list(numbered), grid.gsd, {}).measured(len(images) - 1)
+    shift = shift_onto(images, drawing, grid.gsd)
     return None if shift is None else grid.transform @ Affine.translation(*shift) @ ~grid.transform
 
 

@@ -17,13 +17,8 @@ from overlens.pipeline.checks import require_count, require_known
 from overlens.pipeline.digests import digest
 from overlens.pipeline.steps import Table, leaves
 from overlens.schemas import fault_sentence
-from overlens.training import config
+from overlens.training.trainable import TRAINABLE
 
-_CONFIGS: dict[str, type[BaseModel]] = {
-    "buildings": config.Config,
-    "objects": config.DetectorConfig,
-    "landcover": config.CoverConfig,
-}
 _NAMES = str | list[str]
 _DATA = get_type_hints(Labelled) | dict.fromkeys(("path", "only", "without", "exclude"), _NAMES)
 _FILES = ("from", "mesh", "blender", "screen", "hierarchy")
@@ -72,7 +67,7 @@ def _check_training(name: str, task: str, table: Table) -> None:
     if table.get("synthetic_ratio"):
         _check_method(table)
     if isinstance(given := table.get("config"), dict):
-        _check_config(_CONFIGS.get(task, config.ClassifierConfig), given, f"{name}.config.")
+        _check_config(TRAINABLE[task].config, given, f"{name}.config.")
 
 
 def _check_synth(table: Table) -> None:

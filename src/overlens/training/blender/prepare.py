@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from overlens.errors import ImageryError
-from overlens.imagery.grid import Grid, Scale, Window, plan_grid
+from overlens.imagery.grid import Window, own_grid
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Image, Reader
 from overlens.models.card import GUIDE_PX
@@ -36,7 +36,7 @@ class _Ground(Sheet[Example]):
 
     @cached_property
     def _other_reader(self) -> Reader | None:
-        return Reader(self.other_date, _own_grid(self.other_date)) if self.other_date else None
+        return Reader(self.other_date, own_grid(self.other_date)) if self.other_date else None
 
     def cut(self, reader: Reader, cell: Window, path: Path) -> Example | None:
         if (image := reader.read(cell)) is None:
@@ -58,7 +58,7 @@ def prepare(datasets: Sequence[Imagery], run: Run) -> list[Example]:
     sheets = []
     for number, dataset in enumerate(datasets):
         own = [
-            _Ground(number, first, _own_grid(first), dates[0].sources[0].name, None, second)
+            _Ground(number, first, own_grid(first), dates[0].sources[0].name, None, second)
             for dates in dataset.places
             for first, second in zip(dates[::2], [*dates[1::2], None], strict=False)
         ]
@@ -69,7 +69,3 @@ def prepare(datasets: Sequence[Imagery], run: Run) -> list[Example]:
     if not (examples := cut_chips(sheets, run)):
         raise ImageryError(f"{datasets[0].path} has no square of {GUIDE_PX} valid pixels. Give larger images.")
     return examples
-
-
-def _own_grid(mosaic: Mosaic) -> Grid:
-    return plan_grid(mosaic, Scale(*[mosaic.gsd or 1] * 3))

@@ -20,21 +20,20 @@ from overlens.training.blender.objective import Objective
 from overlens.training.blender.pairs import Batch, Pairer
 from overlens.training.blender.prepare import prepare
 from overlens.training.checkpoints import Checkpoints
-from overlens.training.config import inherited_design
 from overlens.training.devices import predict
 from overlens.training.export import export_blender, load_weights
 from overlens.training.networks import limited_parameters
+from overlens.training.parents import inherited_design
 from overlens.training.pool import Pool
-from overlens.training.provenance import USUAL_GSD, credit, licence
+from overlens.training.provenance import USUAL_GSD, credit, lineage
 from overlens.training.run import Run
 from overlens.training.split import Example, hold_out
 
-_LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 5e-4
 _MEAN, _STD = (0.5, 0.5, 0.5, 0), (0.5, 0.5, 0.5, 1)
 _HELD_OUT_BATCHES, _HELD_OUT_BATCH = 10, 32
 
 
-def fit_blender(
+def train_blender(
     datasets: Sequence[Imagery], run: Run, config: BlenderConfig, parent: BlenderModel | None
 ) -> dict[str, Any]:
     """Train within the run's budget, write the model, and return a summary."""
@@ -60,7 +59,7 @@ def fit_blender(
         draw=lambda _, rng: [training.draw(settings.batch, rng) for _ in range(settings.critic_steps)],
         objective=Objective(build_critic(card.network["widths"]), settings.adversarial, settings.critic_batch),
         validation=validation,
-        learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
+        learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None,
     )
@@ -110,8 +109,7 @@ def _draft_card(datasets: Sequence[Imagery], config: BlenderConfig, parent: Blen
             "std": _STD,
             "gsd": {"finest": min(sizes), "coarsest": max(sizes), "assumed": statistics.median_low(sizes)},
             "network": inherited_design(config.network, parent),
-            "training_data": list(dict.fromkeys([*(inherited.training_data if inherited else ()), *data])),
-            "licence": licence(datasets, config.card, inherited),
+            **lineage(datasets, data, config.card, inherited),
             "scores": {},
         }
     )

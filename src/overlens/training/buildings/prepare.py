@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import shapely
 from affine import Affine
 
-from overlens.arrays import Floats, Ids, Shapes
-from overlens.imagery.alignment import find_edges, measure_shift
+from overlens.arrays import Floats, Shapes
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.grid import Scale, Window, plan_grid
 from overlens.imagery.ground import apply_affine
-from overlens.imagery.reader import Image, Reader
+from overlens.imagery.reader import Reader
 from overlens.labels.dataset import Dataset, LabelledScene
+from overlens.tasks.buildings.laying import shift_onto
 from overlens.training.buildings.crops import Sample
 from overlens.training.chips import Sheet, burn, cut_chips, onto, store_chip
 from overlens.training.run import Run
@@ -49,7 +48,9 @@ class _Sheet(Sheet[Outlined]):
         found = [np.sort(tree.query(cell.box, "intersects")) for tree in trees]
         buildings, ignored, roofs = (onto(cell, tree.geometries[i]) for tree, i in zip(trees, found, strict=True))
         ids = burn(roofs, cell)
-        if self.loose and (shift := _shift_onto(image, ids, self.grid.gsd)) is not None:
+        # The shift can be more than training lets labels slide.
+        shift = shift_onto([image], (ids > 0) * np.uint8(255), self.grid.gsd) if self.loose and ids.any() else None
+        if shift is not None:
             moved = Affine.translation(*shift)
             buildings, ignored, roofs = (apply_affine(shapes, moved) for shapes in (buildings, ignored, roofs))
             ids = burn(roofs, cell)
@@ -80,14 +81,6 @@ def _sheet(dataset: int, scene: LabelledScene, scale: Scale) -> _Sheet:
     roofs = None if scene.roofs is None else shapely.STRtree(apply_affine(scene.roofs, ~grid.transform))
     mosaic = scene.mosaic.with_bands([HEIGHT] if scene.mosaic.dsm else [])
     return _Sheet(dataset, mosaic, grid, scene.place, region, buildings, ignored, roofs, scene.loose)
-
-
-def _shift_onto(image: Image, ids: Ids, gsd: float) -> Floats | None:
-    """Return the shift that lays labels on the image's edges. It can be more than training lets them slide."""
-    if not ids.any():
-        return None
-    drawing, grey = (ids > 0).astype(np.uint8) * np.uint8(255), cv2.cvtColor(image.pixels[..., :3], cv2.COLOR_RGB2GRAY)
-    return measure_shift(find_edges(drawing, None, gsd), find_edges(grey, image.valid, gsd))
 
 
 def _middles(shapes: Shapes) -> Floats:

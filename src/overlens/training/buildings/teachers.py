@@ -1,6 +1,7 @@
 """The models whose mean a new one learns from."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from overlens.models.card import DenseCard
 from overlens.models.dense import MAPS, Model
 
 
+@dataclass(frozen=True)
 class Teachers:
-    def __init__(self, names: Sequence[str]) -> None:
-        self.models = list(map(Model, names))
+    models: Sequence[Model]
 
     def require_fit(self, student: DenseCard, crop: int) -> None:
         for model in self.models:

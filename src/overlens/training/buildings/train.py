@@ -14,31 +14,35 @@ from overlens.labels.dataset import Dataset
 from overlens.models.card import DenseCard
 from overlens.models.dense import Model, dense_input
 from overlens.tasks.buildings.targets import CHANNELS
+from overlens.training.buildings.card import draft_card
+from overlens.training.buildings.config import BuildingsConfig
 from overlens.training.buildings.crops import Batch, Cropper
 from overlens.training.buildings.objective import DenseObjective
 from overlens.training.buildings.prepare import Outlined, prepare
 from overlens.training.buildings.teachers import Teachers
 from overlens.training.buildings.validation import Validation
-from overlens.training.config import Config, inherited_design
+from overlens.training.decoders import build_decoder, geometry
 from overlens.training.export import export, fixed_window, load_weights
 from overlens.training.interrupt import catching_interrupt
-from overlens.training.networks import build_network, rewire_head, rewire_stem, workable_crop
-from overlens.training.provenance import draft_card
+from overlens.training.networks import rewire_head, rewire_stem, workable_crop
+from overlens.training.parents import inherited_design
 from overlens.training.run import Run
 from overlens.training.split import draw_shares, hold_out
 
-_LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 7e-4
 _FITTING_SECONDS = 5  # for the filter's trees
 
 
 def train_buildings(
-    datasets: Sequence[Dataset], run: Run, config: Config, parent: Model | None, teachers: Teachers | None = None
+    datasets: Sequence[Dataset], run: Run, config: BuildingsConfig, parent: Model | None, teachers: Sequence[Model] = ()
 ) -> dict[str, Any]:
     """Train within the run's budget, write the model, and return a summary."""
     design = inherited_design(config.network, parent)
-    network = build_network(design, len(CHANNELS), pretrained=config.network.pretrained and not parent)
-    taught_by = [model.card for model in teachers.models] if teachers else []
-    card = draft_card(datasets, config, design, parent.card if parent else None, taught_by)
+    network = build_decoder("buildings", design, len(CHANNELS), pretrained=config.network.pretrained and not parent)
+    taught_by = [model.card for model in teachers]
+    shape = geometry(network)
+    card = draft_card(
+        datasets, config, design, parent.card if parent else None, taught_by, stride=shape.stride, halo=shape.halo
+    )
     inherited = parent.card.bands if parent else card.bands[:3]
     if parent:
         rewire_stem(network, card.bands[:3], inherited)
@@ -50,8 +54,7 @@ def train_buildings(
         card = card.model_copy(update={"window": fixed_window(network, len(card.bands))})
         export(network, card, run.path, np.zeros((1, 1, len(card.bands)), dtype=np.uint8))
         crop = workable_crop(network, config.training.crop, card.window, len(card.bands))
-    if teachers:
-        teachers.require_fit(card, crop)
+    Teachers(teachers).require_fit(card, crop)
     settings, loss = config.training, config.loss
     cropper = Cropper(
         crop,
@@ -61,7 +64,7 @@ def train_buildings(
         settings.colour,
         settings.slant,
         loss.small,
-        teachers,
+        Teachers(teachers) if teachers else None,
     )
 
     examples = prepare(datasets, card.scale, card.window, run)
@@ -76,7 +79,7 @@ def train_buildings(
         draw=_batches(training, examples, validation.all_labels_from, cropper, settings.balance),
         objective=DenseObjective(loss.pixel, loss.overlap, (1, loss.edge, loss.contact), settings.label_slack_px),
         validation=validation,
-        learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
+        learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None,
         closing_checks=10,  # the last one, tuning and the filter

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import shapely
 from torch import nn
 
+from overlens.arrays import Floats, Shapes
 from overlens.engine.blocks import Prediction
 from overlens.imagery.grid import Window
 from overlens.imagery.reader import mask_outline
@@ -16,7 +16,7 @@ from overlens.models.dense import dense_input
 from overlens.models.forest import Forest
 from overlens.models.inputs import padded
 from overlens.scoring.counts import Counts
-from overlens.scoring.matching import clip, compare, match
+from overlens.scoring.matching import Comparison, compare
 from overlens.tasks.buildings.footprints import MIN_AREA_PX, candidates, find_pieces, finish, outline_bases
 from overlens.tasks.buildings.traits import describe
 from overlens.training.buildings.filter import Judged, fit_filter
@@ -102,20 +102,19 @@ class Validation(Checkpoints):
         total = Counts()
         for example, region, prediction in zip(self._examples, self._regions, predictions, strict=True):
             found = finish(find_pieces(prediction, thresholds), thresholds)
-            total += compare(
-                example.buildings, *found, region=region, ignored=example.ignored, min_area=MIN_AREA_PX
-            ).counts
+            total += _compare(example, region, *found).counts
         return total
 
 
 def _judge(example: Outlined, region: Any, prediction: Prediction, thresholds: Thresholds) -> Judged:
-    """Say which candidates match a label, leaving out those that `compare` would not count."""
+    """Say which of the candidates that count match a label."""
     outlines, means = candidates(find_pieces(prediction, thresholds))
-    shapes = clip(outline_bases(outlines, means), region)
-    right = match(clip(example.buildings, region), shapes, means[:, 0]) >= 0
-    excused = shapely.intersects(shapely.union_all(example.ignored), shapely.point_on_surface(shapes))
-    counted = (shapely.area(shapes) > MIN_AREA_PX) & (right | ~excused)
-    return Judged(describe(outlines, means)[counted], right[counted])
+    judged = _compare(example, region, outline_bases(outlines, means), means[:, 0])
+    return Judged(describe(outlines, means)[judged.proposal_ids], judged.taken >= 0)
+
+
+def _compare(example: Outlined, region: Any, shapes: Shapes, scores: Floats) -> Comparison:
+    return compare(example.buildings, shapes, scores, region=region, ignored=example.ignored, min_area=MIN_AREA_PX)
 
 
 def _labelled_region(example: Outlined) -> Any:

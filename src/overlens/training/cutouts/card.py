@@ -12,8 +12,8 @@ from overlens.labels.names import GRADES
 from overlens.labels.sites import CLASS_FOLDERS
 from overlens.models.card import FORMAT, ClassifierCard, CutoutsCredit, Framing, PixelSizes
 from overlens.tasks.damage.views import BANDS
-from overlens.training.config import ClassifierConfig
-from overlens.training.provenance import FINEST_USEFUL_GSD, USUAL_GSD, band_statistics, credit, licence
+from overlens.training.cutouts.config import ClassifierConfig
+from overlens.training.provenance import FINEST_USEFUL_GSD, USUAL_GSD, band_statistics, credit, lineage
 
 log = logging.getLogger(__name__)
 
@@ -59,8 +59,7 @@ def draft_card(
             "framing": framing.model_dump() | config.cutout.model_dump(exclude_none=True),
             "class_weights": [1] * len(classes),
             "network": design,
-            "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
-            "licence": licence(datasets, config.card, parent),
+            **lineage(datasets, data, config.card, parent),
             "scores": {},
         }
     )

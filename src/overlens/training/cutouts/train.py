@@ -16,17 +16,17 @@ from overlens.labels.classed import ClassedData
 from overlens.models.card import ClassifierCard
 from overlens.models.classifier import Classifier
 from overlens.models.inputs import normalise
-from overlens.training.config import ClassifierConfig, inherited_design
 from overlens.training.cutouts.card import draft_card
+from overlens.training.cutouts.config import ClassifierConfig
 from overlens.training.cutouts.network import CutoutNetwork, WithEmbedding, build_classifier
 from overlens.training.cutouts.prepare import prepare
 from overlens.training.cutouts.samples import Batch, Batcher, Pool
 from overlens.training.cutouts.validation import Validation, hold_out
 from overlens.training.devices import Forward
 from overlens.training.export import export_classifier, load_weights
+from overlens.training.parents import inherited_design
 from overlens.training.run import Run
 
-_LEARNING_RATE, _FINE_TUNING_RATE = 2.5e-3, 5e-4
 _VALIDATION_A_STEP, _VALIDATION_A_SECOND, _MAX_VALIDATION = 2, 12, 5000
 _MIN_VALIDATION = 50
 
@@ -66,7 +66,7 @@ def train_classifier(
         draw=lambda spent, rng: batcher.draw(early if spent < validation.all_labels_from else late, rng),
         objective=_loss,
         validation=validation,
-        learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
+        learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,
     )

@@ -5,6 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
+from overlens.arrays import Floats
+
 GROUND_STRIDE = 4
 
 
@@ -18,10 +20,18 @@ class ClassLayer(NamedTuple):
 
 
 class BoxNetwork(nn.Module, ABC):
+    """Built as `Kind(encoder, classes, pretrained=..., **options)`, with `oriented` too if it `orients`."""
+
+    name: ClassVar[str]  # `detector` under [network]
     stride = 32  # its input's sides are multiples of this
     window: ClassVar[int | None] = None  # the one input size that it is exported for
     orients: ClassVar[bool] = False
     weighs_ground: ClassVar[bool] = False  # if not, unlabelled ground has to be hidden from it
+
+    @classmethod
+    def options_for(cls, sides: Floats) -> dict[str, Any]:
+        """Return the options that suit labels of these (n, 2) sides. Those of the config outrank them."""
+        return {}
 
     def usual_batch(self, largest: int) -> tuple[int, int]:
         """Return the number of crops and their side. In smaller ones, all cells at stride 32 would see the border."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from overlens.arrays import Floats
 from overlens.errors import LabelError
-from overlens.imagery.grid import Scale, plan_grid
+from overlens.imagery.grid import own_grid
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.families import families_of
 from overlens.labels.spelling import class_key
@@ -19,8 +19,8 @@ from overlens.scoring.overlaps import close_pairs
 from overlens.tasks.objects.fingerprints import fingerprints
 from overlens.tasks.objects.labels import all_oriented, truths_on
 from overlens.tasks.objects.search import PASS_FACTOR, SHARED_SIZES
-from overlens.training.config import DetectorConfig
-from overlens.training.provenance import band_statistics, credit, licence
+from overlens.training.detectors.config import DetectorConfig
+from overlens.training.provenance import band_statistics, credit, lineage
 
 # The smaller objects should be about this many pixels across. Finer pixels cost time and context.
 _SMALL_PX, _TOLERATED_PX = 20, (14, 26)
@@ -79,8 +79,7 @@ def draft_card(
         "thresholds": {"score": _DEFAULT_SCORE, "overlap": _overlap(labels)},
         "families": families_of(classes, hierarchy) if hierarchy else {},
         "network": design,
-        "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
-        "licence": licence(datasets, config.card, parent),
+        **lineage(datasets, data, config.card, parent),
         "scores": {},
     }
     return DetectorCard.model_validate(card), sides / gsd
@@ -96,7 +95,7 @@ def _classes(datasets: Sequence[BoxData]) -> list[str]:
 def _in_metres(datasets: Sequence[BoxData], classes: Sequence[str], oriented: bool, native: float) -> list[Truths]:
     labels = []
     for scene in (scene for dataset in datasets for scene in dataset.scenes if scene.classes):
-        grid = plan_grid(scene.mosaic, Scale(1e-6, math.inf, native))
+        grid = own_grid(scene.mosaic, native)
         boxes, numbers, ignored = truths_on(grid.scaled(1 / grid.gsd), scene, classes, oriented)
         labels.append(Truths(boxes[~ignored], numbers[~ignored], ignored[~ignored]))
     return labels

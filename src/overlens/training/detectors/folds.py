@@ -11,8 +11,9 @@ import timm
 from overlens.labels.boxes.dataset import BoxData, BoxScene
 from overlens.models.detector import Detector
 from overlens.progress import Progress
-from overlens.training.config import DetectorConfig, DetectorNetworkConfig, stored_design
+from overlens.training.detectors.config import DetectorConfig, DetectorNetworkConfig
 from overlens.training.detectors.train import train_detector
+from overlens.training.parents import stored_design
 from overlens.training.run import Run
 from overlens.training.split import shuffled
 

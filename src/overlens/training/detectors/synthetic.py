@@ -20,8 +20,9 @@ from overlens.synthesis.composing.parts import Composite
 from overlens.synthesis.composing.synthesiser import Recipe, Synthesiser
 from overlens.tasks.objects.fingerprints import fingerprints
 from overlens.tasks.objects.search import PASS_FACTOR, sizes_of_pass
-from overlens.training.config import CardConfig, DetectorTrainingConfig
+from overlens.training.config import CardConfig
 from overlens.training.crops import LABELLED, Chip, ChipArrays
+from overlens.training.detectors.config import DetectorTrainingConfig
 from overlens.training.detectors.crops import ChipObjects, Place
 from overlens.training.detectors.prepare import Boxed, extremes
 from overlens.training.pool import Pool

@@ -15,17 +15,17 @@ from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
 from overlens.models.inputs import normalise
 from overlens.synthesis.composing.synthesiser import Recipe
-from overlens.training.config import DetectorConfig, DetectorTrainingConfig, inherited_design
 from overlens.training.crops import Chip
 from overlens.training.detectors.base import BoxNetwork
 from overlens.training.detectors.card import draft_card
+from overlens.training.detectors.config import DetectorConfig, DetectorTrainingConfig
 from overlens.training.detectors.crops import Batch, BoxCropper, ChipObjects
-from overlens.training.detectors.networks import DETECTORS, build_detector, inherit
+from overlens.training.detectors.networks import build_detector, detector_named, inherit
 from overlens.training.detectors.prepare import Boxed, prepare
 from overlens.training.detectors.synthetic import FreshImages
 from overlens.training.detectors.validation import Validation
-from overlens.training.detectors.yolo import cluster_anchors
 from overlens.training.export import export_detector
+from overlens.training.parents import inherited_design
 from overlens.training.pool import Pool
 from overlens.training.run import Run
 from overlens.training.split import hold_out
@@ -33,13 +33,14 @@ from overlens.training.split import hold_out
 log = logging.getLogger(__name__)
 
 _PARTIAL_SCORE = 0.42  # false alarms are not corrected where labels are partial, nor can they be counted there
-_LEARNING_RATE, _FINE_TUNING_RATE = 2e-3, 1e-3
 
 
-def train_with_synthetic(
-    datasets: Sequence[BoxData], run: Run, *others: Any, recipe: Recipe, ratio: float, **options: Any
+def train_objects(
+    datasets: Sequence[BoxData], run: Run, *others: Any, recipe: Recipe | None = None, ratio: float = 0, **options: Any
 ) -> dict[str, Any]:
-    """Train as `train_detector` does, with `ratio` synthetic crops for each real one."""
+    """Train as `train_detector` does and, given a `recipe`, with `ratio` synthetic crops for each real one."""
+    if not (recipe and ratio):
+        return train_detector(datasets, run, *others, **options)
     with closing(FreshImages(datasets, recipe, ratio, run.seed)) as fresh:
         return train_detector(datasets, run, *others, fresh=fresh, **options) | fresh.summary()
 
@@ -87,7 +88,7 @@ def train_detector(
         draw=draw,
         objective=lambda forward, batch, spent: forward(*batch),
         validation=validation,
-        learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
+        learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,
     )
@@ -117,24 +118,21 @@ def _start(
     if parent and parent.card.output != "boxes":
         raise ModelError(f"{parent.name} is a wrapped model, which overlens can run but not train. Drop --from.")
     design = inherited_design(config.network, parent)
-    if design["detector"] not in DETECTORS:
-        raise ModelError(f"There is no detector named {design['detector']!r}. Choose from: {', '.join(DETECTORS)}.")
-    orients = DETECTORS[design["detector"]].orients
+    kind = detector_named(design["detector"])
     card, sides = draft_card(
         datasets,
         config,
         design,
-        orients=orients,
+        orients=kind.orients,
         hierarchy=hierarchy,
         parent=parent.card if parent else None,
         zooms=zooms,
     )
     if not card.oriented and any(dataset.oriented for dataset in datasets):
-        cause = "other labels are upright" if orients else f"{design['detector']} gives no angles"
+        cause = "other labels are upright" if kind.orients else f"{design['detector']} gives no angles"
         log.warning("There are oriented labels, but the boxes will be upright, because %s.", cause)
-    if design["detector"] == "yolov3" and "anchors" not in design["options"]:
-        sides = sides.clip(2, card.largest)
-        design["options"]["anchors"] = cluster_anchors(np.vstack([sides, sides[:, ::-1]]))  # crops are turned
+    for key, value in kind.options_for(sides.clip(2, card.largest)).items():
+        design["options"].setdefault(key, value)
     pretrained = config.network.pretrained and not parent
     network = build_detector(design, len(card.classes), oriented=card.oriented, pretrained=pretrained)
     if parent:

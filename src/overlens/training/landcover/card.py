@@ -10,8 +10,9 @@ from overlens.imagery.mosaic import shared_roles
 from overlens.labels.cover.dataset import UNLABELLED, CoverData
 from overlens.labels.spelling import class_numbers
 from overlens.models.card import FORMAT, Credit, LandCoverCard
-from overlens.training.config import CoverConfig
-from overlens.training.provenance import band_statistics, credit, licence
+from overlens.training.decoders.base import Decoder
+from overlens.training.landcover.config import CoverConfig
+from overlens.training.provenance import band_statistics, credit, lineage
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _AS_IT_COMES = 1.15  # imagery within this factor of the pixel size is not resam
 def draft_card(
     datasets: Sequence[CoverData], config: CoverConfig, design: dict[str, Any], parent: LandCoverCard | None
 ) -> LandCoverCard:
-    """Return the card as it stands before training, for a network with no fixed window."""
+    """Return the card as it stands before the network is built, which can change its strides, halo and window."""
     first, mosaics = datasets[0], [scene.mosaic for dataset in datasets for scene in dataset.scenes]
     if len(first.classes) < 2:
         raise LabelError(f"{first.path} has labels of fewer than two classes. Label some of everything else too.")
@@ -36,7 +37,6 @@ def draft_card(
     inputs = band_statistics(shared_roles(mosaics), design["encoder"], parent)
     if parent:
         _warn_of_losses(parent, first.classes, inputs["bands"])
-    lean, shallow = design["decoder"] == "lean", design["options"].get("stride", 32) < 32
     data = [Credit(**credit(dataset, config.card)) for dataset in datasets]
     return LandCoverCard.model_validate(
         {
@@ -47,14 +47,13 @@ def draft_card(
             **inputs,
             "gsd": {"finest": finest, "coarsest": coarsest, "assumed": typical},
             "measured": measured,
-            "stride": 32,
-            "halo": 160 if lean and not shallow else 96,
+            "stride": Decoder.stride,
+            "halo": Decoder.halo,
             "window": None,
-            "output_stride": 4 if lean else 1,
+            "output_stride": Decoder.output_stride,
             "frame_px": config.training.frame_px or (parent.frame_px if parent and not known else None),
             "network": design,
-            "training_data": list(dict.fromkeys([*(parent.training_data if parent else ()), *data])),
-            "licence": licence(datasets, config.card, parent),
+            **lineage(datasets, data, config.card, parent),
             "scores": {},
         }
     )

@@ -15,23 +15,23 @@ from overlens.labels.spelling import class_numbers
 from overlens.models.card import LandCoverCard
 from overlens.models.inputs import normalise
 from overlens.models.landcover import LandCoverModel
-from overlens.training.config import CoverConfig, inherited_design
+from overlens.training.decoders import build_decoder, geometry
 from overlens.training.devices import Forward
 from overlens.training.export import export_landcover, fixed_window, load_weights
 from overlens.training.landcover.card import draft_card
+from overlens.training.landcover.config import CoverConfig
 from overlens.training.landcover.crops import Batch, CoverCropper
 from overlens.training.landcover.losses import point_loss
-from overlens.training.landcover.network import build_cover_network, last_layer
 from overlens.training.landcover.prepare import prepare
 from overlens.training.landcover.schedule import Phases
 from overlens.training.landcover.validation import Validation
 from overlens.training.loop import linear_decay
-from overlens.training.networks import rewire_stem, workable_crop
+from overlens.training.networks import last_layer, rewire_stem, workable_crop
+from overlens.training.parents import inherited_design
 from overlens.training.pool import Pool
 from overlens.training.run import Run
 from overlens.training.split import hold_out
 
-_LEARNING_RATE, _FINE_TUNING_RATE = 1e-3, 7e-4
 _ON_CLASSES = 0.5  # the share of crops that are placed to balance the classes
 
 
@@ -44,9 +44,10 @@ def train_landcover(
     network = (
         _inherit(card, parent)
         if parent
-        else build_cover_network(design, len(card.classes), pretrained=config.network.pretrained)
+        else build_decoder("landcover", design, len(card.classes), pretrained=config.network.pretrained)
     )
     rewire_stem(network, parent.card.bands if parent else card.bands[:3], card.bands)
+    card = card.model_copy(update={key: getattr(geometry(network), key) for key in ("stride", "halo", "output_stride")})
     with run.trial():
         if window := fixed_window(network, len(card.bands)):
             card = card.model_copy(update={"window": window, "halo": 96})
@@ -84,7 +85,7 @@ def train_landcover(
         draw=lambda spent, rng: cropper.draw(*(early if spent < validation.all_labels_from else late), rng),
         objective=objective,
         validation=validation,
-        learning_rate=settings.learning_rate or (_FINE_TUNING_RATE if parent else _LEARNING_RATE),
+        learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,
         rate=phases.one_cycle if settings.schedule == "one-cycle" else linear_decay,
@@ -100,7 +101,7 @@ def train_landcover(
 
 def _inherit(card: LandCoverCard, parent: LandCoverModel) -> nn.Module:
     """Return the parent's network, with a last layer that keeps the classes that both have."""
-    network = build_cover_network(card.network, len(parent.card.classes), pretrained=False)
+    network = build_decoder("landcover", card.network, len(parent.card.classes), pretrained=False)
     rewire_stem(network, card.bands[:3], parent.card.bands)
     load_weights(network, parent.path)
     head, known = last_layer(network), class_numbers(card.classes, parent.card.classes)

@@ -17,6 +17,7 @@ _PRESUMED_WEIGHT, _SUSPECT_HEAT = 0.25, 0.33
 
 
 class LeanDetector(BoxNetwork):
+    name = "lean"
     orients = weighs_ground = True
 
     def __init__(

@@ -47,6 +47,8 @@ class _Published(BoxNetwork):
 
 
 class Ssd(_Published):
+    name = "ssd"
+
     def __init__(self, encoder: str, classes: int, *, pretrained: bool) -> None:
         backbone = _Backbone(encoder, pretrained, None)
         head = SSDHead(backbone.encoder.feature_info.channels(), [_ANCHORS] * len(_STRIDES), classes + 1)
@@ -58,6 +60,7 @@ class Ssd(_Published):
 
 
 class RetinaNet(_Published):
+    name = "retinanet"
     _first_class = 0
 
     def __init__(self, encoder: str, classes: int, *, pretrained: bool, width: int = 64) -> None:
@@ -74,6 +77,8 @@ class RetinaNet(_Published):
 
 
 class FasterRcnn(_Published):
+    name = "faster-rcnn"
+
     def __init__(self, encoder: str, classes: int, *, pretrained: bool, width: int = 64, proposals: int = 1000) -> None:
         model = detection.FasterRCNN(
             _Backbone(encoder, pretrained, width),

@@ -22,6 +22,8 @@ _LEAST_SCORE, _NEAR_IOU = 0.01, 0.5
 class YoloV3(BoxNetwork):
     """`width` is the neck's at stride 8. On Darknet-53, 128 gives the published network."""
 
+    name = "yolov3"
+
     def __init__(
         self, encoder: str, classes: int, *, pretrained: bool, anchors: Sequence[Sequence[float]], width: int = 32
     ) -> None:
@@ -42,6 +44,10 @@ class YoloV3(BoxNetwork):
             self.heads.append(nn.Sequential(_leaky(thin, 2 * thin, 3), output))
             assert output.bias is not None
             nn.init.constant_(output.bias.view(_ANCHORS, -1)[:, 4], -5)
+
+    @classmethod
+    def options_for(cls, sides: Floats) -> dict[str, Any]:
+        return {"anchors": _cluster_anchors(np.vstack([sides, sides[:, ::-1]]))}  # crops are turned
 
     def class_layers(self) -> list[ClassLayer]:
         return [ClassLayer(layer, _ANCHORS, _FIXED_VALUES) for layer in self._outputs]
@@ -104,7 +110,7 @@ class YoloV3(BoxNetwork):
         return levels
 
 
-def cluster_anchors(sides: Floats) -> list[list[float]]:
+def _cluster_anchors(sides: Floats) -> list[list[float]]:
     """Return nine widths and heights, the largest first, by k-means with IoU for closeness."""
     ranked = torch.from_numpy(sides[np.argsort(-sides.prod(axis=1))])
     count = len(_STRIDES) * _ANCHORS

@@ -1,33 +1,34 @@
-"""Build a detector from its design, and carry a trained one over to other classes."""
+"""Build any detector in this package from its design, and carry a trained one over to other classes."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from overlens.errors import ModelError, did_you_mean
 from overlens.labels.spelling import class_numbers
 from overlens.models.detector import Detector
-from overlens.training.config import DetectorNetworkConfig, stored_design
 from overlens.training.detectors.base import BoxNetwork
-from overlens.training.detectors.lean import LeanDetector
-from overlens.training.detectors.published import FasterRcnn, RetinaNet, Ssd
-from overlens.training.detectors.yolo import YoloV3
+from overlens.training.detectors.config import DetectorNetworkConfig
 from overlens.training.export import load_weights
-from overlens.training.networks import explained
+from overlens.training.networks import explained, kinds_in
+from overlens.training.parents import stored_design
 
-DETECTORS: dict[str, Any] = {
-    "lean": LeanDetector,
-    "yolov3": YoloV3,
-    "ssd": Ssd,
-    "retinanet": RetinaNet,
-    "faster-rcnn": FasterRcnn,
-}
+DETECTORS = {kind.name: kind for kind in kinds_in(__name__, __path__, BoxNetwork)}
+
+
+def detector_named(name: str) -> type[BoxNetwork]:
+    if name not in DETECTORS:
+        raise ModelError(
+            f"There is no detector named {name!r}. {did_you_mean(name, DETECTORS)}"
+            f"Set `detector` under [network] to one of: {', '.join(DETECTORS)}."
+        )
+    return DETECTORS[name]
 
 
 def build_detector(design: dict[str, Any], classes: int, *, oriented: bool, pretrained: bool) -> BoxNetwork:
+    kind = detector_named(design["detector"])
     with explained(design["detector"], design["encoder"]):
-        kind = DETECTORS[design["detector"]]
         options = design["options"] | ({"oriented": oriented} if kind.orients else {})
-        network: BoxNetwork = kind(design["encoder"], classes, pretrained=pretrained, **options)
-    return network
+        return kind(design["encoder"], classes, pretrained=pretrained, **options)
 
 
 def inherit(network: BoxNetwork, classes: Sequence[str], parent: Detector) -> None:

@@ -1,0 +1,18 @@
+"""Hand a command's arguments to the public function that has the same ones."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from overlens.cli.options import band_numbers
+from overlens.cli.terminal import reporting, show
+
+Summary = dict[str, Any]
+
+
+def forward(arguments: Mapping[str, Any], function: Callable[..., Summary], in_words: Callable[[Summary], str]) -> None:
+    """`arguments` is the command's `locals()`, before it has made any of its own."""
+    options = {**arguments, "bands": band_numbers(arguments["bands"])}
+    as_json = options.pop("json")
+    with reporting() as progress:
+        summary = function(**options, progress=progress)
+    show(summary, in_words, as_json=as_json)
