@@ -4,23 +4,10 @@ import numpy as np
 from replay import TUNED_ON, Disaster, disasters, left_out_model, replay_arguments
 
 from overlens.labels.names import GRADES
-from overlens.models.classifier import choose_classes
 from overlens.models.head import HeadFile
-from overlens.review.fitting import directions, fit_head, probabilities_of
 from overlens.review.intervals import stratified_shares
 from overlens.review.sample import draw_sample
 from overlens.review.totals import tally
-
-
-def refitted(disaster: Disaster, model: HeadFile) -> Disaster:
-    rows = np.arange(len(disaster.truth))
-    picks = np.random.default_rng(0).choice(rows, 50, replace=False)
-    ways = directions(disaster.embeddings, rows, model.head)
-    head = fit_head(model.head, ways, disaster.embeddings[picks], disaster.truth[picks])
-    probabilities = probabilities_of(disaster.embeddings, head)
-    return disaster._replace(
-        chosen=choose_classes(probabilities, model.card.class_weights), probabilities=probabilities
-    )
 
 
 def simulate(disaster: Disaster, length: int, samples: int) -> str:
@@ -50,9 +37,10 @@ def main() -> None:
     print("For each grade: coverage (plain random sampling's), and width as a multiple of plain random sampling's.")
     for name, disaster in disasters(options).items():
         print(f"{name}{' (tuned on)' * (name in TUNED_ON)}, true totals {np.bincount(disaster.truth).tolist()}")
+        refitted, _ = disaster.refitted(model, np.random.default_rng(0).choice(disaster.rows, 50, replace=False))
         for length in options.length or [200]:
             print(f"  {length} reviews: {simulate(disaster, length, options.samples)}")
-            print(f"  {length} reviews, after a refit: {simulate(refitted(disaster, model), length, options.samples)}")
+            print(f"  {length} reviews, after a refit: {simulate(refitted, length, options.samples)}")
 
 
 if __name__ == "__main__":

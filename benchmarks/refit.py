@@ -12,25 +12,23 @@ import overlens
 from overlens.labels.annotated import probability_columns
 from overlens.labels.names import GRADES
 from overlens.labels.output import Features, VectorOutput
-from overlens.models.classifier import choose_classes
 from overlens.models.head import HeadFile
 from overlens.review.embeddings import keep_embeddings
-from overlens.review.fitting import directions, fit_head, probabilities_of
 from overlens.review.origin import Origin
 from overlens.review.queue import most_informative, next_to_review
 from overlens.review.store import Reviews
+from overlens.review.surroundings import Surroundings
 
 REVIEWS, AT_A_TIME = 50, 10
 SHARE_DRAWN = 0.8  # the queue has no chance in it, so each repeat is on another part of the disaster
 
 
 def queued(part: Disaster, model: HeadFile, counted: np.ndarray) -> np.ndarray:
-    picks, rows = np.empty(0, dtype=int), np.arange(len(part.truth))
+    picks, around = np.empty(0, dtype=int), Surroundings(part.places, part.rows)
     while counted[picks].sum() < REVIEWS:
-        known = (np.delete(rows, picks), picks, part.truth[picks])
-        picks = np.append(
-            picks, most_informative(part.embeddings, model.head, model.card.class_weights, *known, AT_A_TIME)
-        )
+        known = (np.delete(part.rows, picks), picks, part.truth[picks])
+        more = most_informative(part.embeddings, model.head, model.card.class_weights, *known, AT_A_TIME, around)
+        picks = np.append(picks, more)
     return picks
 
 
@@ -38,28 +36,30 @@ def replay(disaster: Disaster, model: HeadFile, repeats: int, only_corrections: 
     rng, count, outcomes = np.random.default_rng(0), len(disaster.truth), {}
     for _ in range(repeats):
         drawn = rng.choice(count, int(SHARE_DRAWN * count), replace=False)
-        part, rows = Disaster(*(values[drawn] for values in disaster)), np.arange(len(drawn))
-        ways, wrong = directions(part.embeddings, rows, model.head), part.chosen != part.truth
+        part = Disaster(*(values[drawn] for values in disaster))
+        wrong = part.chosen != part.truth
         counted = wrong | (not only_corrections)
         for name, order in {
             "the queue": queued(part, model, counted),
-            "at random": rng.permutation(rows),
-            "lowest scores": np.argsort(part.probabilities[rows, part.chosen]),
+            "at random": rng.permutation(part.rows),
+            "lowest scores": np.argsort(part.probabilities[part.rows, part.chosen]),
         }.items():
             picks = order[: np.searchsorted(counted[order].cumsum(), REVIEWS) + 1]
-            head = fit_head(model.head, ways, part.embeddings[picks], part.truth[picks])
-            still = choose_classes(probabilities_of(part.embeddings, head), model.card.class_weights) != part.truth
-            fewer = 1 - np.delete(still, picks).sum() / np.delete(wrong, picks).sum()
-            outcomes.setdefault(name, []).append((fewer, wrong[picks].sum(), len(picks)))
+            still = (each.chosen != part.truth for each in part.refitted(model, picks))
+            fewer = (1 - np.delete(each, picks).sum() / np.delete(wrong, picks).sum() for each in still)
+            outcomes.setdefault(name, []).append((*fewer, wrong[picks].sum(), len(picks)))
     for name, values in outcomes.items():
-        (fewer, corrections, reviews), error = np.mean(values, axis=0), np.std(values, axis=0)[0] / repeats**0.5
-        print(f"  {name}: {fewer:.1%} ± {error:.1%} fewer other errors; {corrections:.0f} of {reviews:.0f} corrected")
+        (fewer, saved, corrections, reviews), error = np.mean(values, axis=0), np.std(values, axis=0)[0] / repeats**0.5
+        print(
+            f"  {name}: {fewer:.1%} ± {error:.1%} fewer other errors, and {saved:.1%} by the saved model; "
+            f"{corrections:.0f} of {reviews:.0f} corrected"
+        )
 
 
 def speed(disaster: Disaster, model: Path, count: int) -> None:
     """Time the public functions on a layer of copies of the disaster's buildings."""
-    rows = np.arange(count) % len(disaster.truth)
-    x, y = 20 * np.array(np.divmod(np.arange(count), 1000)) + [[500_000], [4_000_000]]
+    copies, rows = np.divmod(np.arange(count), len(disaster.truth))
+    x, y = (disaster.places[rows] - disaster.places.mean(axis=0) + 50 * copies[:, None] + (500_000, 4_000_000)).T
     columns = {"damage": np.array(GRADES)[disaster.chosen[rows]]}
     columns |= probability_columns(disaster.probabilities[rows], disaster.chosen[rows], GRADES)
     with tempfile.TemporaryDirectory() as folder:
@@ -97,7 +97,8 @@ def main() -> None:
         wrong = (disaster.chosen != disaster.truth).mean()
         print(f"{name}{' (tuned on)' * (name in TUNED_ON)}: {len(disaster.truth):,} buildings, {wrong:.1%} wrong")
         replay(disaster, HeadFile(model), options.repeats, options.corrections)
-    speed(next(iter(graded.values())), model, options.buildings)
+    if options.buildings:
+        speed(next(iter(graded.values())), model, options.buildings)
 
 
 if __name__ == "__main__":

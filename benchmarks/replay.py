@@ -1,19 +1,27 @@
 """What the benchmarks of reviewing share: xBD's disasters, graded by a model that has not seen them."""
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 from damage import linked
 from measure import arguments
 
 import overlens
+from overlens.imagery.ground import WGS84, metres_per_unit
 from overlens.labels.folder_formats.xbd import xbd_labels
 from overlens.labels.grades import open_graded
-from overlens.models.classifier import Classifier
+from overlens.labels.vectors import repair
+from overlens.models.classifier import Classifier, choose_classes
+from overlens.models.head import HeadFile
 from overlens.progress import silent
+from overlens.review.fitting import probabilities_of
+from overlens.review.regrading import refit_scene
+from overlens.review.surroundings import Surroundings
 from overlens.tasks.damage.evaluation import assess
 from overlens.tasks.damage.survey import Survey
 
@@ -28,6 +36,21 @@ class Disaster(NamedTuple):
     chosen: np.ndarray
     probabilities: np.ndarray
     embeddings: np.ndarray
+    places: np.ndarray  # in metres
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.arange(len(self.truth))
+
+    def refitted(self, model: HeadFile, picks: np.ndarray) -> list["Disaster"]:
+        """Return it as `refit` regrades it after these reviews, and as the model that is saved would grade it."""
+        around = Surroundings(self.places, self.rows)
+        head, local = refit_scene(self.embeddings, model.head, around, picks, self.truth[picks], self.rows)
+        alone = probabilities_of(self.embeddings, head)
+        return [
+            self._replace(chosen=choose_classes(chances, model.card.class_weights), probabilities=chances)
+            for chances in (alone if local is None else local, alone)
+        ]
 
 
 def replay_arguments(description: str | None) -> argparse.ArgumentParser:
@@ -57,13 +80,23 @@ def _labels(options: argparse.Namespace) -> list[Path]:
 def _graded(name: str, options: argparse.Namespace) -> Disaster:
     if not (file := options.work / f"{name}.npz").exists():
         model = Classifier(str(left_out_model(options)), "damage")
+        labels = {label.stem: label for label in _labels(options) if label.name.startswith(name)}
         with tempfile.TemporaryDirectory() as folder:
-            linked([label for label in _labels(options) if label.name.startswith(name)], Path(folder))
+            linked(list(labels.values()), Path(folder))
             scenes = open_graded([folder], bands=None, gsd=None, layer=None, column=None, aoi=None)[0].scenes
             survey = Survey(model.card.framing, 1, silent)
             outcomes = assess(scenes, model, survey, None, None, model.embedding_width())
         parts = [(o.truth, o.grades.grade, o.grades.probabilities, o.grades.embeddings) for o in outcomes]
-        whole = Disaster(*map(np.concatenate, zip(*parts, strict=True)))
+        degrees = np.concatenate([_degrees(labels[f"{scene.place}_post_disaster"]) for scene in scenes])
+        places = degrees * metres_per_unit(WGS84, degrees[:1])
+        whole = Disaster(*map(np.concatenate, zip(*parts, strict=True)), places)
         known = (whole.truth >= 0) & (whole.chosen >= 0)
         np.savez(file, **{field: values[known] for field, values in whole._asdict().items()})
     return Disaster(**np.load(file))
+
+
+def _degrees(label: Path) -> np.ndarray:
+    """The images have no georeference, but their labels give each building in degrees too."""
+    features = json.loads(label.read_bytes())["features"]
+    pixels, degrees = (shapely.from_wkt([f["wkt"] for f in features[kind]], "fix") for kind in ("xy", "lng_lat"))
+    return shapely.get_coordinates(shapely.centroid(degrees[repair(pixels)[1]])) if len(pixels) else np.empty((0, 2))

@@ -23,9 +23,12 @@ from overlens.labels.output import Features, VectorOutput
 from overlens.models.head import HeadFile
 from overlens.models.int8 import write_int8
 from overlens.review.embeddings import has_embeddings, read_embeddings
+from overlens.review.fitting import probabilities_of
 from overlens.review.origin import Origin
 from overlens.review.queue import most_informative, next_to_review
+from overlens.review.regrading import refit_scene
 from overlens.review.store import Reviews
+from overlens.review.surroundings import Surroundings
 from overlens.synthesis.disasters import KINDS, write_disaster
 
 pytestmark = pytest.mark.filterwarnings("ignore:'crs' was not provided")
@@ -218,6 +221,27 @@ def test_the_queue_visits_each_kind_that_has_no_label():
     embeddings = np.eye(4)[kinds] + rng.normal(0, 0.01, (len(kinds), 4))
     picks = most_informative(embeddings, np.zeros((5, 2)), (1, 1), np.arange(1, 290), *np.zeros((2, 1), int), 3)
     assert sorted(kinds[picks]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("patchy", [True, False])
+def test_reviews_spread_to_neighbours_only_where_damage_comes_in_patches(patchy):
+    rng, rows = np.random.default_rng(0), np.arange(400)
+    places, embeddings = rng.uniform(0, 3000, (400, 2)), rng.normal(size=(400, 4))
+    truth = (places[:, 0] > 1500 if patchy else embeddings[:, 0] > 0).astype(int)
+    head, local = refit_scene(embeddings, np.zeros((5, 2)), Surroundings(places, rows), rows[:60], truth[:60], rows)
+    assert (local is not None) == patchy
+    assert ((local if patchy else probabilities_of(embeddings, head)).argmax(axis=1) == truth)[60:].mean() > 0.85
+
+
+@pytest.mark.parametrize("crs", [UTM, None])
+def test_buildings_in_the_pixels_of_different_images_are_no_neighbours(tmp_path, crs):
+    columns = {"damage": ["destroyed"] * 3, "image": ["a.png", "a.png", "b.png"]}
+    shapes = [shapely.box(500_000 + x, 0, 500_015 + x, 15) for x in (0, 1000, 0)]
+    rows, result = np.arange(3), Reviews(write_vectors(tmp_path / "a.gpkg", shapes, crs, columns)).result
+    around = Surroundings.of(result, rows)
+    expected = np.array([1, 1 / np.e, bool(crs)])
+    assert around.closeness(rows[:1], rows)[0] == pytest.approx(expected, abs=0.01)
+    assert around.mean(np.eye(3), rows[:1])[0] == pytest.approx(expected / expected.sum(), abs=0.01)
 
 
 @pytest.fixture

@@ -22,9 +22,11 @@ from overlens.models.head import HeadFile
 from overlens.progress import Progress, silent
 from overlens.review.corrected import write_corrected
 from overlens.review.embeddings import keep_embeddings, read_embeddings
-from overlens.review.fitting import directions, fit_head, label_numbers, probabilities_of
+from overlens.review.fitting import label_numbers, probabilities_of
+from overlens.review.regrading import refit_scene
 from overlens.review.result import CLASSIFIERS, REVIEWED, Predictions, Result
 from overlens.review.store import Reviews
+from overlens.review.surroundings import Surroundings
 
 _SAME_RUN = 0.9  # the share of a result's classes that its own model and imagery give again
 
@@ -45,8 +47,9 @@ def refit(
 ) -> dict[str, Any]:
     """Fit the last layer of a `damage` or `classify` model to a result's reviews, and regrade the result's features.
 
-    The new grades are kept with the reviews (`Reviews.predictions`); the result is not touched. `output` names a model
-    to save, and `regraded` a new result. `scenes`, `pre`, `model`, `gsd` and `bands` are those of the run that made
+    The new grades are kept with the reviews (`Reviews.predictions`); the result is not touched. Those of damage also
+    draw on each building's surroundings. `output` names a model to save, and `regraded` a new result.
+    `scenes`, `pre`, `model`, `gsd` and `bands` are those of the run that made
     the result, and are needed only if `Reviews.remember` has not been told them.
 
     The summary has `output`, `regraded`, `reviews` (the labels fitted), `corrections` (those that differ from the
@@ -70,10 +73,8 @@ def refit(
         require_apart([Path(output)], [classifier.path])
         check_output(Path(output), overwrite=overwrite)
     before, labels = reviews.result.predictions, reviews.labels()
-    if foreign := set(before.labels(np.delete(np.arange(len(before.chosen)), reviews.result.settled))) - {
-        *card.classes,
-        NOT_OBSERVED,
-    }:
+    by_model = before.labels(np.delete(np.arange(len(before.chosen)), reviews.result.settled))
+    if foreign := set(by_model) - {*card.classes, NOT_OBSERVED}:
         raise ModelError(f"{origin.model} has no class {min(foreign)!r}. Give the model that {reviews.path} came from.")
     if not labels and (output is not None or regraded is not None):
         raise LabelError(f"{reviews.path} has no reviews to fit to. Review some features in `overlens view`.")
@@ -87,27 +88,25 @@ def refit(
     reviewed = np.fromiter(labels, dtype=int)
     numbers = label_numbers(list(labels.values()), card.classes)
     usable = seen[reviewed] & (numbers >= 0)
-    if usable.any():
-        ways = directions(embeddings, np.flatnonzero(seen), file.head)
-        file.head = fit_head(file.head, ways, embeddings[reviewed[usable]], numbers[usable])
+    rows = np.flatnonzero(seen)
+    around = Surroundings.of(reviews.result, rows)
+    file.head, local = refit_scene(embeddings, file.head, around, reviewed[usable], numbers[usable], rows)
+    probabilities = probabilities_of(embeddings, file.head)
+    if local is not None:
+        probabilities[rows] = local
+    if local is not None and output is not None:
+        notes.append("The new grades also draw on each building's surroundings. The saved model grades each by itself.")
     if left_out := int((~usable).sum()):
         notes.append(
             f"{left_out:,} review(s) are not fitted: they are rejected, unobserved, or of no class of the model."
         )
 
-    after = _regraded(before, seen, probabilities_of(embeddings, file.head), card)
+    after = _regraded(before, seen, probabilities, card)
     reviews.keep_predictions(after)
     if output is not None:
-        credit = CutoutsCredit(
-            name=f"reviews of {reviews.path.name}",
-            licence="unknown",
-            images=len(origin.scenes),
-            labels=int(usable.sum()),
-        )
-        # The old scores are not this model's, but `train --from` tells a quantised one by that entry.
-        scores: dict[str, Any] = {"int8": {}} if "int8" in card.scores else {}
-        with publishing(Path(output), overwrite=overwrite) as draft:
-            file.save(draft, card.model_copy(update={"training_data": (*card.training_data, credit), "scores": scores}))
+        name = f"reviews of {reviews.path.name}"
+        credit = CutoutsCredit(name=name, licence="unknown", images=len(origin.scenes), labels=int(usable.sum()))
+        _save(file, credit, Path(output), overwrite=overwrite)
     if destination is not None and regraded is not None:
         write_corrected(reviews, destination)
         Reviews(regraded).remember(origin)
@@ -127,6 +126,14 @@ def refit(
         "seconds": round(time.monotonic() - started, 2),
         "notes": notes,
     }
+
+
+def _save(file: HeadFile, credit: CutoutsCredit, output: Path, *, overwrite: bool) -> None:
+    # The old scores are not this model's, but `train --from` tells a quantised one by that entry.
+    scores: dict[str, Any] = {"int8": {}} if "int8" in file.card.scores else {}
+    card = file.card.model_copy(update={"training_data": (*file.card.training_data, credit), "scores": scores})
+    with publishing(output, overwrite=overwrite) as draft:
+        file.save(draft, card)
 
 
 def _regraded(before: Predictions, seen: Mask, probabilities: Floats, card: ClassifierCard) -> Predictions:

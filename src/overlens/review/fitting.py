@@ -45,24 +45,39 @@ def directions(embeddings: Floats, rows: Ids, head: Floats | None) -> Floats:
 
 def fit_head(head: Floats, ways: Floats, embeddings: Floats, labels: Ids) -> Floats:
     """Return the likeliest head given these labels, where it is expected near `head` and to differ by `ways`."""
-    start, inputs = through(embeddings, head), through(embeddings, ways)
-    wanted = np.eye(head.shape[1])[labels]
+    return np.asarray(head + ways @ likeliest_change(through(embeddings, head), through(embeddings, ways), labels))
+
+
+def likeliest_change(start: Floats, inputs: Floats, labels: Ids) -> Floats:
+    """Return the weights for which the logits `start + inputs @ weights` fit best, under a standard normal prior."""
+    wanted = np.eye(start.shape[1])[labels]
     # The softmax loss never curves more than this (Böhning's bound), so one inverse serves every step.
     step = np.linalg.inv(inputs.T @ inputs / 2 + np.eye(inputs.shape[1]))
-    change = ahead = np.zeros((inputs.shape[1], head.shape[1]))
+    change = ahead = np.zeros((inputs.shape[1], start.shape[1]))
     for i in range(_STEPS):
         moved = ahead - step @ (inputs.T @ (softmax(start + inputs @ ahead) - wanted) + ahead)
         change, ahead = moved, moved + i / (i + 3) * (moved - change)
-    return np.asarray(head + ways @ change)
+    return change
+
+
+def evidence(start: Floats, inputs: Floats, labels: Ids, change: Floats) -> float:
+    """Return about the log of how likely the labels were beforehand (Laplace's method), which overfitting lowers."""
+    chances = softmax(start + inputs @ change)
+    curvatures = (inputs.T * (p * (1 - p)) @ inputs + np.eye(len(change)) for p in chances.T)
+    cost = np.sum(change**2) + sum(np.linalg.slogdet(curvature)[1] for curvature in curvatures)
+    return float(np.log(chances[np.arange(len(labels)), labels]).sum() - cost / 2)
 
 
 def probabilities_of(embeddings: Floats, head: Floats) -> Floats:
-    lots = np.array_split(embeddings, 1 + len(embeddings) // _AT_ONCE)
-    return np.concatenate([softmax(through(lot, head.astype(np.float32))) for lot in lots])
+    return softmax(through(embeddings, head.astype(np.float32)))
 
 
 def through(embeddings: Floats, layer: Floats) -> Floats:
-    return np.asarray(embeddings.astype(layer.dtype) @ layer[:-1] + layer[-1])
+    return np.concatenate([lot.astype(layer.dtype) @ layer[:-1] + layer[-1] for lot in lots_of(embeddings)])
+
+
+def lots_of(rows: Floats) -> list[Floats]:
+    return np.array_split(rows, 1 + len(rows) // _AT_ONCE)
 
 
 def softmax(logits: Floats) -> Floats:
