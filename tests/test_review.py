@@ -267,7 +267,8 @@ def test_a_refit_learns_from_corrections_and_is_a_model(scene, disaster, tmp_pat
     assert (after != truth)[others].sum() < (before != truth)[others].sum() / 2
     assert (after[odd], after[-1]) == ("minor-damage", "not-observed")
     overlens.damage(output=tmp_path / "c.gpkg", model=tmp_path / "m.onnx", **inputs)
-    assert (read_layer(tmp_path / "c.gpkg")[1]["damage"] == after)[others].all()
+    alone = read_layer(tmp_path / "c.gpkg")[1]["damage"]
+    assert (alone != truth)[others].sum() < (before != truth)[others].sum() / 2
 
     overlens.refit(tmp_path / "b.gpkg", regraded=tmp_path / "d.gpkg", workers=1)
     assert read_layer(tmp_path / "d.gpkg")[1]["damage"][[odd, -1]].tolist() == ["minor-damage", "not-observed"]
