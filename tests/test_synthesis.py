@@ -258,6 +258,21 @@ def test_an_obj_is_read_as_modelling_programs_save_it(tmp_path, caplog):
     assert read_obj(model)[1].tolist() == [[255, 0, 0], [0, 0, 255]]
 
 
+def test_an_obj_may_name_things_before_they_are_defined(tmp_path):
+    lines = ["usemtl a", "f 1 2 3", "usemtl b", "f 1 2 3", "v 0 0 0", "v 1 0 0", "v 0 0 1", "mtllib one.mtl two.mtl"]
+    (model := tmp_path / "a.obj").write_text("\n".join(lines))
+    (tmp_path / "one.mtl").write_text("newmtl a\nKd 1\nnewmtl b\nKd spectral oak.rfl 1")
+    (tmp_path / "two.mtl").write_text("newmtl a\nKd 0 0 1")
+    np.testing.assert_equal(read_obj(model)[1], [[255] * 3, [np.nan] * 3])
+
+
+@pytest.mark.parametrize("first", range(6))
+def test_a_concave_face_keeps_its_outline(tmp_path, first):
+    corners = np.roll([(0, 0), (4, 0), (4, 1), (1, 1), (1, 4), (0, 4)], first, axis=0)
+    (model := tmp_path / "a.obj").write_text("".join(f"v {x} 0 {z}\n" for x, z in corners) + "f 1 2 3 4 5 6")
+    assert shapely.area(shapely.polygons(read_obj(model)[0][..., :2])).sum() == pytest.approx(7 / 16)
+
+
 def test_turbines_are_both_rendered_and_cut_out_by_default(tmp_path, sand):
     summary, _ = synth(tiles(tmp_path / "data", "wind_turbine"), tmp_path / "out", sand, count=10, screen="none")
     assert set(summary["methods"]) == {"render", "matte"}

@@ -43,13 +43,16 @@ def score_dota(truth: Path, detections: Path) -> dict[str, Any]:
 
     official = by_class(true.difficult, _LEVELS)
     absent = [name for name in classes if name not in named]
+    notes = [f"{len(absent)} of DOTA's classes are not in the truth, and count as 0."] if absent else []
+    if strays := sorted(set(found.classes).difference(classes)):
+        notes.append(f"{detections} has classes that {truth} lacks, which are not scored: {', '.join(strays)}.")
     return {
         "score": fmean(official.values()),
         "map": fmean(official.values()),
         "map_all_points": fmean(by_class(true.difficult, None).values()),
         "map_counting_difficult": fmean(by_class(np.zeros_like(true.difficult), _LEVELS).values()),
         "ap": official,
-        "notes": [f"{len(absent)} of DOTA's classes are not in the truth, and count as 0."] if absent else [],
+        "notes": notes,
     }
 
 

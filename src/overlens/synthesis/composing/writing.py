@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,11 @@ def write_images(
         return sheet, _provenance(image, path), _thumbnail(image, synthesiser.oriented) if number < _SHOWN else None
 
     sheets, thumbnails, methods = [], [], Counter[str]()
-    with (folder / PROVENANCE).open("w", encoding="utf-8", newline="\n") as provenance:
-        for sheet, record, thumbnail in map_in_order(work, range(count), workers):
+    with (
+        (folder / PROVENANCE).open("w", encoding="utf-8", newline="\n") as provenance,
+        closing(map_in_order(work, range(count), workers)) as made,
+    ):
+        for sheet, record, thumbnail in made:
             provenance.write(json.dumps(record) + "\n")
             sheets.append(sheet)
             thumbnails += [] if thumbnail is None else [thumbnail]
@@ -66,15 +70,13 @@ def _save(image: Composite, stem: Path) -> Path:
         return path
     rows, cols = image.valid.shape
     layout = {"width": cols, "height": rows, "count": 3, "dtype": "uint8", "compress": "deflate", "predictor": 2}
-    with (
-        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
-        rasterio.open(
-            path := stem.with_suffix(".tif"), "w", crs=image.grid.crs, transform=image.grid.transform, **layout
-        ) as file,
-    ):
-        file.write(np.moveaxis(image.pixels, 2, 0))
-        if not image.valid.all():
-            file.write_mask(image.valid)
+    # In memory, because GDAL does not raise if the disk fills up while it closes a file.
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as memory:
+        with memory.open("GTiff", crs=image.grid.crs, transform=image.grid.transform, **layout) as file:
+            file.write(np.moveaxis(image.pixels, 2, 0))
+            if not image.valid.all():
+                file.write_mask(image.valid)
+        (path := stem.with_suffix(".tif")).write_bytes(memory.read())
     return path
 
 
