@@ -8,12 +8,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import shapely
+from experiments import EXPERIMENT, TOYS, field, ran, texts, toys_fixture, yard_fixture  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 from support import Scene
@@ -24,70 +26,16 @@ from overlens.api.steps.plan import Plan
 from overlens.api.steps.prepare import prepare
 from overlens.errors import OverlensError
 from overlens.imagery.source import open_source
-from overlens.pipeline import digests
+from overlens.pipeline import code, digests
 from overlens.pipeline.cache import Cache
 from overlens.pipeline.graph import Graph
 from overlens.pipeline.leaks import fingerprint, shared
 from overlens.pipeline.results import interval, pool
 from overlens.pipeline.spec import read_experiment
-from overlens.pipeline.steps import Step
+from overlens.pipeline.steps import Job
+from overlens.pipeline.workers import local_crew
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-TOYS = {
-    "__init__": "",
-    "tools": "def clean(text): return text.strip()",
-    "reading": """
-def read(folder, file):
-    from toys import tools
-    (folder / 't').write_text(tools.clean(file.read_text()))
-""",
-    "writing": """
-import os, pathlib, time
-def repeat(folder, text, times, trap=''):
-    (folder / 't').write_text('half')
-    with open(folder.parents[2] / 'calls', 'a') as calls: calls.write('x')
-    if os.path.exists(trap): os._exit(9)
-    time.sleep(0.05)
-    (folder / 't').write_text((text.folder / 't').read_text() * times)
-""",
-}
-EXPERIMENT = """
-task = "objects"
-real = { path = "real", images = 4 }
-backgrounds = "ground"
-test = "check"
-[train]
-steps = 2
-config = { network.pretrained = false, training = { crop = 64, batch = 2 } }
-"""
-
-
-@pytest.fixture
-def toys(tmp_path, monkeypatch):
-    """Return a function that plans two repeats of the text in `tmp_path/text`, by steps in a package there."""
-    (tmp_path / "toys").mkdir()
-    for name, source in TOYS.items():
-        (tmp_path / "toys" / f"{name}.py").write_text(source)
-    (tmp_path / "text").write_text("ab")
-    monkeypatch.syspath_prepend(tmp_path)
-    for name in [name for name in sys.modules if name.startswith("toys")]:
-        monkeypatch.delitem(sys.modules, name)
-
-    def plan(times=2, **more):
-        text = Step("read", "toys.reading:read", {"file": tmp_path / "text"})
-        twice = Step("twice", "toys.writing:repeat", {"text": text, "times": times, **more})
-        return Graph([twice, Step("thrice", "toys.writing:repeat", {"text": text, "times": 3})], Cache(tmp_path / "c"))
-
-    return plan
-
-
-def ran(graph, workers=1):
-    graph.run(workers)
-    return sorted(step.name for step in graph.ran)
-
-
-def texts(graph):
-    return [(graph.done[step].folder / "t").read_text() for step in graph.steps]
 
 
 def reasons(graph):
@@ -125,16 +73,16 @@ def test_a_step_depends_on_the_code_that_it_imports(toys, tmp_path):
 
 def test_editing_a_report_does_not_train_again(monkeypatch):
     modules = ("overlens.api.steps.train", "overlens.pipeline.report")
-    before, read = list(map(digests.Code().of, modules)), digests._read_module
-    monkeypatch.setattr(digests, "_read_module", lambda name: ("", []) if name.endswith(".report") else read(name))
-    assert [digests.Code().of(module) == old for module, old in zip(modules, before, strict=True)] == [True, False]
+    before, read = list(map(code.Code().of, modules)), code._read_module
+    monkeypatch.setattr(code, "_read_module", lambda name: ("", []) if name.endswith(".report") else read(name))
+    assert [code.Code().of(module) == old for module, old in zip(modules, before, strict=True)] == [True, False]
 
 
 def test_an_old_file_is_read_once_and_a_sidecar_counts(tmp_path, monkeypatch):
     (file := tmp_path / "a.shp").write_text("x")
     os.utime(file, (time.time() - 10,) * 2)
     first = (contents := digests.Contents(tmp_path / "memo.json")).of([file])
-    contents.save()
+    contents.share()
     with monkeypatch.context() as patch:
         patch.setattr(digests, "file_digest", None)
         assert digests.Contents(tmp_path / "memo.json").of([file]) == first
@@ -145,7 +93,7 @@ def test_an_old_file_is_read_once_and_a_sidecar_counts(tmp_path, monkeypatch):
 def test_a_killed_worker_loses_only_its_step(toys, tmp_path):
     (trap := tmp_path / "trap").touch()
     with pytest.raises(OverlensError, match="ended abruptly"):
-        toys(trap=str(trap)).run(workers=2)
+        toys(trap=str(trap)).run(partial(local_crew, workers=2))
     trap.unlink()
     graph = toys(trap=str(trap))
     assert "read" not in ran(graph, workers=2)
@@ -158,7 +106,7 @@ def test_two_runs_on_one_cache_do_each_step_once(toys, tmp_path):
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(Graph.run, graphs))
     assert texts(graphs[0]) == texts(graphs[1]) == ["ab", "abab", "ababab"]
-    assert (tmp_path / "calls").read_text() == "xx"
+    assert (tmp_path / "calls").read_text().count("x") == 2
 
 
 def test_an_input_that_changes_meanwhile_is_not_cached(toys, tmp_path):
@@ -251,7 +199,7 @@ def test_typed_files_start_from_the_current_folder_and_count_by_their_content(ya
         (training,) = Plan(read_experiment(yard / "e.toml", changes)).trials[0]["trainings"]
         return Graph([training], Cache(yard / "c"))._key(training)
 
-    monkeypatch.setattr(digests.Code, "_of", lambda *_: "")
+    monkeypatch.setattr(code.Code, "_of", lambda *_: "")
     assert len({key(), *(file.write_text("new") and key() for file in files)}) == 4
     (trial,) = trials_of(yard, "vars.data = 'd'", test="{data}/x", real={"path": "r", "exclude": "a.png"})
     assert trial.settings["test"] == {"path": str(yard / "d" / "x")}
@@ -271,14 +219,6 @@ def test_the_examples_are_sound_and_share_their_trainings(tmp_path):
     assert each["turbines"] < each["duke"]
     assert len(each["ratios"] & each["duke"]) == len(each["controls"] & each["duke"]) == 4
     assert len(each["duke-yolov3"]) == 3  # one baseline serves both targets
-
-
-def field(seed, side=128):
-    """Plain ground of one colour, with a road in the same place each time."""
-    texture = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(side, side)), (0, 0), 2) * 12
-    pixels = texture[..., None] + (70, 120, 90)
-    pixels[60:64] = 200
-    return pixels.astype(np.uint8)
 
 
 def prints(folder, *images, region=None):
@@ -327,20 +267,6 @@ def test_intervals_are_students(count, student):
     assert interval([-1, 1] * (count // 2), -9, 9)[1] == pytest.approx(student / (count - 1) ** 0.5, abs=1e-3)
 
 
-@pytest.fixture
-def yard(tmp_path):
-    """An experiment on fields that each have two white squares, and its backgrounds."""
-    for number, name in enumerate(["real"] * 6 + ["check"] * 2 + ["ground"] * 2):
-        (folder := tmp_path / name).mkdir(exist_ok=True)
-        pixels = field(number)
-        if name != "ground":
-            pixels[16:32, 16:32] = pixels[96:112, 80:96] = 255
-            (folder / f"{number}.txt").write_text("0 0.1875 0.1875 0.125 0.125\n0 0.6875 0.8125 0.125 0.125\n")
-        cv2.imwrite(str(folder / f"{number}.png"), pixels)
-    (tmp_path / "e.toml").write_text(EXPERIMENT)
-    return tmp_path
-
-
 def test_few_objects_are_counted_exactly_and_nest(yard):
     def chosen(count):
         (folder := yard / str(count)).mkdir()
@@ -375,7 +301,7 @@ def test_a_part_of_a_hidden_folder_is_seen_by_the_cache(yard):
     table = {"path": str((yard / "real").rename(yard / ".real")), "images": 2}
     arguments = ({"task": "objects", "role": "real", "table": table, "seed": seed} for seed in (0, 1))
     cache, action = Cache(yard / "c"), "overlens.api.steps.prepare:prepare"
-    assert len({cache.perform(str(i), action, each).digest for i, each in enumerate(arguments)}) == 2
+    assert len({cache.perform(Job(str(i), action, each)).digest for i, each in enumerate(arguments)}) == 2
 
 
 @pytest.mark.parametrize("date", [20, 21])
@@ -410,8 +336,8 @@ def test_a_real_experiment_runs_once(yard):
     evaluated = overlens.evaluate(summary["runs"][0]["models"][0], yard / "check")
     assert evaluated["ap25"] == real["figures"]["ap25"]["mean"]
 
-    code = "import sys, overlens; print(overlens.run(sys.argv[1], report=sys.argv[2])['ran'], 'numpy' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code, file, yard / "e.html"], text=True).strip() == "[] False"
+    script = "import sys, overlens; print(overlens.run(sys.argv[1], report=sys.argv[2])['ran'], 'numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script, file, yard / "e.html"]).strip() == b"[] False"
     (yard / "check" / "7.txt").write_text("")
     with pytest.raises(OverlensError, match="already exists"):
         overlens.run(file, report=yard / "e.html")

@@ -24,13 +24,18 @@ def run(
     report: Annotated[Path | None, Option(metavar="F.html", help="Copy the report here.")] = None,
     cache: Annotated[Path | None, Option(metavar="DIR", help="By default .overlens-cache beside the file.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what will run, and why.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Then drop the cached steps that it no longer uses.")] = False,
     workers: Annotated[
         int | None, Option(metavar="N", help="How many steps to run at once. By default one a core, up to 4.")
     ] = None,
+    device: Annotated[str, Option(help="Where to train and predict: auto, cpu or cuda.")] = "auto",
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or: local.")] = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Run an experiment: only the steps that are not in the cache."""
+    if workers is None and cluster in (None, "local"):
+        workers = min(core_count(), _USUAL_WORKERS)
     with reporting() as progress:
         summary = overlens.run(
             experiment,
@@ -38,7 +43,10 @@ def run(
             report=report,
             cache=cache,
             dry_run=dry_run,
-            workers=min(core_count(), _USUAL_WORKERS) if workers is None else workers,
+            prune=prune,
+            workers=workers,
+            device=device,
+            cluster=cluster,
             overwrite=overwrite,
             progress=progress,
         )
@@ -67,7 +75,7 @@ def _pending(summary: Summary) -> str:
     total = (
         f"{len(pending)} of {summary['steps']} steps are to run, with {trainings} of {summary['trainings']} trainings."
     )
-    return "\n".join([*lines, total])
+    return "\n".join([*lines, total, *_pruned(summary, "Pruning will drop at most")])
 
 
 def _results(summary: Summary) -> str:
@@ -77,4 +85,10 @@ def _results(summary: Summary) -> str:
         for key in summary["figures"]:
             lines += ["", *table(*figure_table(group["arms"], key))]
     ran = f"Ran {len(summary['ran'])} of {summary['steps']} steps in {summary['seconds']:.1f} s."
-    return "\n".join([*map(str.rstrip, lines), "", f"{ran} The report is {summary['report']}"])
+    lines += ["", *_pruned(summary, "Dropped"), f"{ran} The report is {summary['report']}"]
+    return "\n".join(map(str.rstrip, lines))
+
+
+def _pruned(summary: Summary, lead: str) -> list[str]:
+    counts = summary["pruned"]
+    return [f"{lead} {counts['steps']:,} step(s) from the cache, with {counts['megabytes']:,} MB."] if counts else []

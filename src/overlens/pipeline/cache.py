@@ -7,14 +7,15 @@ digest of what came out, so a step that runs again to the same result leaves tho
 import logging
 import shutil
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from overlens.errors import OverlensError
 from overlens.pipeline.digests import Contents, digest, file_digest, named_files, read_json, write_json
-from overlens.pipeline.steps import Done, Made
+from overlens.pipeline.steps import Done, Job, Made
 
 FORMAT = 1
 
@@ -24,53 +25,64 @@ class Cache:
         self.folder = folder.absolute()
         self.contents = Contents(self.folder / "files.json")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, (self.folder,)
+
+    def record_of(self, key: str) -> Path:
+        return self.folder / "steps" / f"{key}.json"
+
     def recorded(self, key: str) -> Done | None:
         """Return a step whose files are all there, whatever has become of what it read."""
-        record = read_json(self._record(key))
-        if not record or record.pop("format") != FORMAT:
+        record = read_json(self.record_of(key))
+        if not record or record["format"] != FORMAT:
             return None
-        folder = self.folder / "outputs" / record.pop("folder")
+        folder = self.folder / "outputs" / record["folder"]
         return Done(folder, **record["done"]) if _sizes(folder) == record["sizes"] else None
-
-    def changed_reads(self, done: Done) -> list[str]:
-        return [path for path, now in self.contents.of(done.reads).items() if now != done.reads[path]]
 
     def find(self, key: str) -> Done | None:
         done = self.recorded(key)
-        return done if done and not self.changed_reads(done) else None
+        return done if done and not self.contents.changed(done.reads) else None
 
-    def forget(self, key: str) -> None:
-        self._record(key).unlink(missing_ok=True)
+    def lock(self, name: str, timeout: float = -1) -> Any:
+        """The system lets go of it when its process ends, however that happens."""
+        from filelock import FileLock
 
-    def perform(self, key: str, action: str, arguments: Mapping[str, Any]) -> Done:
+        return FileLock(self.folder / "locks" / name, timeout)
+
+    def is_locked(self, name: str) -> bool:
+        try:
+            with self.lock(name, timeout=0):
+                return False
+        except TimeoutError:
+            return True
+
+    def perform(self, job: Job) -> Done:
         """Run a step, or wait for another run that is at it. Its record is written last."""
-        with self._lock(key):
-            if done := self.find(key):
+        with self.lock(job.key):
+            if done := self.find(job.key):
                 return done
-            draft = self.folder / "drafts" / key
+            draft = self.folder / "drafts" / job.key
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
             try:
-                module, _, function = action.partition(":")
+                module, _, function = job.action.partition(":")
                 started = time.process_time()
                 with _only_warnings():
-                    made = getattr(import_module(module), function)(draft, **arguments) or Made()
-                return self._keep(key, function, draft, made, time.process_time() - started)
+                    made = getattr(import_module(module), function)(draft, **job.arguments) or Made()
+                seconds = time.process_time() - started
+                if changed := self.contents.changed(job.watched):
+                    raise changed_meanwhile(changed[0])
+                return self._keep(job.key, function, draft, made, seconds)
             finally:
-                shutil.rmtree(draft, ignore_errors=True)
-
-    def sweep(self) -> None:
-        """Remove what killed runs left unfinished."""
-        for draft in self.folder.glob("drafts/*"):
-            with suppress(TimeoutError), self._lock(draft.name, timeout=0):
                 shutil.rmtree(draft, ignore_errors=True)
 
     def _keep(self, key: str, kind: str, draft: Path, made: Made, seconds: float) -> Done:
         reads, sizes = self.contents.of(made.reads), _sizes(draft)
-        self.contents.save()
+        if reads:
+            self.contents.share()
         files = digest({name: file_digest(file) for name, file in named_files(draft)})
         folder = self.folder / "outputs" / f"{kind}-{files}"
-        with self._lock(folder.name):
+        with self.lock(folder.name):
             if _sizes(folder) != sizes:
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.parent.mkdir(exist_ok=True)
@@ -78,16 +90,14 @@ class Cache:
         whole = digest([files, made.result, made.in_place and sorted(reads.values())])
         done: dict[str, Any] = {"result": made.result, "reads": reads, "in_place": made.in_place, "digest": whole}
         done["cpu_seconds"] = round(seconds, 1)
-        write_json(self._record(key), {"format": FORMAT, "folder": folder.name, "sizes": sizes, "done": done})
-        return Done(folder, **read_json(self._record(key))["done"])  # just as a later run will find it
+        write_json(self.record_of(key), {"format": FORMAT, "folder": folder.name, "sizes": sizes, "done": done})
+        return Done(folder, **read_json(self.record_of(key))["done"])  # just as a later run will find it
 
-    def _record(self, key: str) -> Path:
-        return self.folder / "steps" / f"{key}.json"
 
-    def _lock(self, name: str, timeout: float = -1) -> Any:
-        from filelock import FileLock
-
-        return FileLock(self.folder / "locks" / name, timeout)
+def changed_meanwhile(path: str) -> OverlensError:
+    return OverlensError(
+        f"{path} changed while the experiment was running, or a worker has another copy of it. Run it again."
+    )
 
 
 def _sizes(folder: Path) -> str | None:

@@ -35,6 +35,16 @@ class Made:
     in_place: Mapping[str, Any] | None = None  # where later steps find those, if they are to read them too
 
 
+@dataclass(frozen=True)
+class Job:
+    """A step whose inputs are ready, as a worker gets it."""
+
+    key: str  # the digest of all that goes into it
+    action: str
+    arguments: Mapping[str, Any]
+    watched: Mapping[str, str] = field(default_factory=dict)  # the user's files, with the digests that the key assumes
+
+
 class Done(NamedTuple):
     folder: Path
     result: dict[str, Any]

@@ -4,31 +4,39 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 from overlens.errors import OverlensError
 from overlens.pipeline.cache import Cache
-from overlens.pipeline.steps import Done
+from overlens.pipeline.steps import Done, Job
 
-Start = Callable[[str, str, Mapping[str, Any]], Future[Done]]  # takes the arguments of `Cache.perform`
+
+class Crew(NamedTuple):
+    """The processes that run steps. Training sets torch's seeds and threads, so each runs one at a time."""
+
+    start: Callable[[Job], Future[Done]]
+    size: Callable[[], int]  # a cluster can grow and shrink
+
+
+Hire = Callable[[Cache, str], AbstractContextManager[Crew]]  # also takes the name of a lock that the run holds
 
 
 @contextmanager
-def starting(cache: Cache, workers: int) -> Iterator[Start]:
-    """Yield a function that starts a step. The processes last to the end, so each imports torch once."""
+def local_crew(cache: Cache, run_lock: str, workers: int = 1) -> Iterator[Crew]:
+    """The processes last to the end, so each imports torch once."""
     if workers == 1:
-        yield lambda *step: _at_once(cache, *step)
+        yield Crew(partial(_at_once, cache), lambda: 1)
         return
     context = multiprocessing.get_context("spawn")  # a fork of a process with threads can hang
     listening, lifeline = context.Pipe(duplex=False)
     with lifeline, ProcessPoolExecutor(workers, context, _serve, (listening,)) as pool:
         try:
-            yield lambda *step: pool.submit(_perform, cache.folder, *step)
+            yield Crew(partial(pool.submit, cache.perform), lambda: workers)
         except BrokenProcessPool as error:
             raise OverlensError(
                 "A worker ended abruptly, perhaps for lack of memory. Run again with fewer --workers: finished steps "
@@ -39,17 +47,13 @@ def starting(cache: Cache, workers: int) -> Iterator[Start]:
             raise
 
 
-def _at_once(cache: Cache, key: str, action: str, arguments: Mapping[str, Any]) -> Future[Done]:
+def _at_once(cache: Cache, job: Job) -> Future[Done]:
     future: Future[Done] = Future()
     try:
-        future.set_result(cache.perform(key, action, arguments))
+        future.set_result(cache.perform(job))
     except OverlensError as error:
         future.set_exception(error)
     return future
-
-
-def _perform(folder: Path, key: str, action: str, arguments: Mapping[str, Any]) -> Done:
-    return Cache(folder).perform(key, action, arguments)
 
 
 def _serve(listening: Any) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
+from overlens.colours import Colour
+
 PICTURES, PICTURE_PX = 6, 1400
 
 _STYLE = """
@@ -47,7 +49,7 @@ def confusion_table(summary: dict[str, Any]) -> str:
     return table(["Called:", *summary["classes"], "not-observed", "F1"], rows)
 
 
-def legend(names: Sequence[str], colours: Sequence[tuple[int, int, int]]) -> str:
+def legend(names: Sequence[str], colours: Sequence[Colour]) -> str:
     swatches = (
         f'<span style="color: rgb{colour}">&#9632;</span>&nbsp;{escape(name)}'
         for name, colour in zip(names, colours, strict=True)

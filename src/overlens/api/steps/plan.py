@@ -1,19 +1,19 @@
 """Turn an experiment's trials into steps. Trials that need the same step share it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import overlens
 from overlens.errors import OverlensError
 from overlens.files import material_files
 from overlens.labels.names import TASKS
+from overlens.models.lookup import STARTERS
 from overlens.pipeline.checks import require_count, require_known
 from overlens.pipeline.digests import digest
 from overlens.pipeline.spec import Experiment, Trial
 from overlens.pipeline.steps import Step, Table, in_order, leaves, mapped
 
-_STARTERS = Path(overlens.__file__).parent / "models" / "starters"
 _FOR_FRESH_IMAGES = ("synthetic_ratio", "method", "mesh", "blender", "screen", "background_gsd")
 _LABELLED = ("path", "images", "objects", "only", "exclude", "gsd", "bands", "layer", "class_column", "object_size")
 _LABELLED_GROUND = ("classes", "dsm", "aoi", "complete")
@@ -28,8 +28,14 @@ def _starters_of(options: Table) -> list[str]:
     return ["blender"] * ("gp-gan" in options.values()) + ["objects"] * (options.get("screen") != "none")
 
 
+def _starters_for(task: str) -> list[str]:
+    return ["clouds"] * (task == "damage")
+
+
 class Plan:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, device: str = "auto") -> None:
+        self._device = {} if device == "auto" else {"device": device}  # an argument of the steps that run a network
+        self.data: set[Path] = set()
         self._shared: dict[str, Step] = {}
         self.checks: list[Step] = []  # to pass before any training, which does not otherwise depend on the test set
         self._needs: list[tuple[Trial, list[Step]]] = []
@@ -53,11 +59,11 @@ class Plan:
         return labels
 
     def _step(
-        self, name: str, action: str, *, unused: tuple[str, ...] = (), starters: Any = (), **arguments: Any
+        self, name: str, action: str, *, unused: tuple[str, ...] = (), starters: Sequence[str] = (), **arguments: Any
     ) -> Step:
         identity = digest([action, mapped(arguments, lambda value: id(value) if isinstance(value, Step) else value)])
         meshes = [mesh for _, mesh in leaves(arguments) if isinstance(mesh, Path) and mesh.suffix.lower() == ".obj"]
-        files = (*(_STARTERS / f"{name}.onnx" for name in starters), *(f for m in meshes for f in material_files(m)))
+        files = (*(STARTERS / f"{name}.onnx" for name in starters), *(f for m in meshes for f in material_files(m)))
         return self._shared.setdefault(identity, Step(name, f"overlens.api.steps.{action}", arguments, unused, files))
 
     def _trial(self, trial: Trial) -> dict[str, Any]:
@@ -88,27 +94,14 @@ class Plan:
         self.checks += checks
 
         extra = [data[role] for role in ("synthetic", "negative") if role in data]
-        trainings = [self._train("train", task, options, seed, data["real"], extra, backgrounds if fresh else None)]
-        submission = None
+        model = self._train("train", task, options, seed, data["real"], extra, backgrounds if fresh else None)
+        trainings, submission = [model], None
         if settings["localiser"]:
-            trainings.insert(
-                0, self._train("train the localiser", "buildings", settings["localiser"], seed, data["real"])
-            )
-            submission = self._submission(data["test"], *trainings)
+            localiser = self._train("train the localiser", "buildings", settings["localiser"], seed, data["real"])
+            trainings, submission = [localiser, model], self._submission(data["test"], localiser, model)
             score = self._step("score", "damage:score", test=data["test"], submission=submission)
-        elif task == "objects":
-            found = self._step("predict", "predict:predict", model=trainings[0], test=data["test"])
-            score = self._step("score", "score:score", found=found)
         else:
-            clouds = ["clouds"] * (task == "damage")
-            score = self._step(
-                "predict and score",
-                "evaluate:evaluate",
-                starters=clouds,
-                task=task,
-                model=trainings[0],
-                test=data["test"],
-            )
+            score = self._score(task, model, data["test"])
         self._needs.append((trial, [*checks, score]))
         names = {"condition": trial.condition, "arm": trial.arm, "seed": seed}
         return names | {"score": score, "trainings": trainings, "data": data, "submission": submission}
@@ -118,6 +111,7 @@ class Plan:
         require_known(table, DATA_KEYS[role], f"{role}.")
         if not table.get("path"):
             raise OverlensError(f'`{role}` has no path. Add a line such as {role} = "folder".')
+        self.data.update(Path(path) for _, path in leaves(table["path"]))
         seed = seed if "images" in table or "objects" in table else 0  # a whole set serves every repeat
         return self._step("prepare", "prepare:prepare", task=settings["task"], role=role, table=table, seed=seed)
 
@@ -133,24 +127,30 @@ class Plan:
         train: Table,
         seed: int,
         real: Step,
-        extra: Any = (),
+        extra: Sequence[Step] = (),
         backgrounds: Step | None = None,
     ) -> Step:
+        options = {key: value for key, value in train.items() if key not in _FOR_FRESH_IMAGES or backgrounds}
         parent = task if train.get("from") == "starter" else train.get("from")
+        starters = [parent] * isinstance(parent, str) + _starters_for(task)
         return self._step(
             "train the classifier" if task == "damage" else name,
             "train:train",
             unused=() if backgrounds else ("overlens.synthesis", "overlens.api.synth"),
-            starters=[parent] * isinstance(parent, str)
-            + ["clouds"] * (task == "damage")
-            + _starters_of(train) * bool(backgrounds),
+            starters=starters + _starters_of(train) * bool(backgrounds),
             task=task,
             real=real,
             extra=list(extra),
             backgrounds=backgrounds,
             seed=seed,
-            train={key: value for key, value in train.items() if key not in _FOR_FRESH_IMAGES or backgrounds},
+            train=options | self._device,
         )
+
+    def _score(self, task: str, model: Step, test: Step) -> Step:
+        inputs: Table = {"model": model, "test": test}
+        if task == "objects":
+            return self._step("score", "score:score", found=self._step("predict", "predict:predict", **inputs))
+        return self._step("predict and score", "evaluate:evaluate", starters=_starters_for(task), task=task, **inputs)
 
     def _submission(self, test: Step, localiser: Step, classifier: Step) -> Step:
         # Classifiers that frame buildings alike share the footprints and the cut-outs.
