@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from overlens.api.objects import objects
     from overlens.api.quantise import quantise
     from overlens.api.refit import refit
+    from overlens.api.result import Result
     from overlens.api.run import run
     from overlens.api.score import score
     from overlens.api.synth import synth
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "OverlensError",
+    "Result",
     "audit",
     "buildings",
     "classify",
@@ -54,11 +56,13 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    # Each function loads its libraries on first use, which keeps start-up short.
-    if name in __all__:
-        return getattr(import_module(f"overlens.api.{name}"), name)
-    raise AttributeError(f"module 'overlens' has no attribute {name!r}")
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        # Each function loads its libraries on first use, which keeps start-up short.
+        if name in __all__:
+            return getattr(import_module(f"overlens.api.{name.lower()}"), name)
+        raise AttributeError(f"module 'overlens' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import shapely
+from affine import Affine
 
 from overlens.api.labelled import Labelled
+from overlens.api.staging import Scene, Staging, staged
 from overlens.errors import ImageryError, OverlensError, require_positive
 from overlens.files import PathLike, files_under
 from overlens.imagery.describe import assumptions, describe_mosaic
@@ -26,10 +28,13 @@ from overlens.models.lookup import find_model, starter_names
 from overlens.models.runtime import read_card
 
 
+@staged
 def inspect(
-    path: PathLike,
+    path: Scene,
     *,
     model: PathLike = "starter",
+    transform: Affine | None = None,
+    crs: object = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     layer: str | None = None,
@@ -44,6 +49,8 @@ def inspect(
     With any `task` but buildings, the path is read as training data for it.
     """
     require_positive(gsd=gsd)
+    staging = Staging(transform, crs)
+    path = staging.scene(path)
     name = public_name(str(path))
     file = Path(name)
     if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):

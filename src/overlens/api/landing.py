@@ -12,6 +12,8 @@ import numpy as np
 import shapely
 from affine import Affine
 
+from overlens.api.result import Result
+from overlens.api.staging import Scene, Staging, staged
 from overlens.errors import OverlensError, require_positive
 from overlens.files import PathLike
 from overlens.imagery.grid import Grid, Window
@@ -25,23 +27,25 @@ from overlens.tasks.landcover.spots import Spot, find_spots, reach_m
 from overlens.tasks.landcover.suitability import CLEAR, HAZARD, rate_classes, unmapped_hazards
 
 
+@staged
 def landing(
-    cover: PathLike,
-    output: PathLike,
+    cover: Scene,
+    output: PathLike | None = None,
     *,
     radius: float,
     count: int = 20,
     clear: Sequence[str] | None = None,
     avoid: Sequence[str] | None = None,
     min_confidence: float = 0.7,
-    dsm: PathLike | None = None,
+    dsm: Scene | None = None,
     max_slope: float = 10,
     gsd: float | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Result:
     """Find up to `count` clear circles of `radius` metres in a land-cover raster, write them, and return a summary.
 
+    `cover` can be the result of `landcover`.
     `clear` names the classes to land on, and `avoid` those whose distance ranks the spots. A pixel under
     `min_confidence` is not clear, nor, with a `dsm`, one that is steeper than `max_slope` degrees.
     """
@@ -51,6 +55,9 @@ def landing(
         raise OverlensError(f"--min-confidence is {min_confidence}. Give 0 to 1.")
     if not 0 < max_slope < 90:
         raise OverlensError(f"--max-slope is {max_slope}. Give degrees, between 0 and 90.")
+    staging = Staging()
+    cover, dsm = staging.file(cover, "cover"), staging.file(dsm, "dsm")
+    output = staging.output(output, "spots.gpkg")
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=[Path(file) for file in (cover, dsm) if file])
     with small_cache(), ExitStack() as closing:
         result = open_result(Path(cover), closing, gsd=gsd, dsm=dsm, needs_confidence=min_confidence > 0)
@@ -69,7 +76,7 @@ def landing(
         notes.append(f"{cover} has no class named for {' or '.join(unmapped)}, so a spot may lie on or near them.")
     if result.confidence is None:
         notes.append(f"{cover} has no confidence, so each of its pixels is trusted.")
-    return {
+    summary = {
         "output": str(output),
         "spots": len(spots),
         "radius": radius,
@@ -81,6 +88,7 @@ def landing(
         "seconds": round(time.monotonic() - started, 2),
         "notes": notes,
     }
+    return staging.result(summary, [result.mosaic], cells.crs)
 
 
 def _circles(spots: list[Spot], cover: Cover, cells: Grid, radius: float) -> Any:
