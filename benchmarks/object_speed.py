@@ -17,6 +17,7 @@ from scale import repeated
 
 import overlens
 from overlens.boxes import Detections, from_bounds
+from overlens.engine.compute import Compute
 from overlens.imagery.grid import Window
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.reader import Reader
@@ -74,7 +75,7 @@ def against_peers(scene, labelled, lean, yolo, folder):
 
 def at_borders(labelled, lean):
     """Recall of the objects that a border of 300 px blocks cuts, and of the same objects in the middle of one block."""
-    search = Search([labelled.mosaic], lean, areas=None, tile=4096, workers=None)
+    search = Search([labelled.mosaic], lean, areas=None, tile=4096, compute=Compute())
     card, grid = search.model.card, search.runs[0].grid
     true, least, side = truths_on(grid, labelled, card.classes, False), card.thresholds.score, 304
     reach = np.abs((true.boxes[:, :2] + side / 2) % side - side / 2) < true.boxes[:, 2:4] / 2
@@ -90,7 +91,9 @@ def at_borders(labelled, lean):
         return suppress(Detections.joined(parts), card.thresholds.overlap)
 
     def engine(tile):
-        return next(Search([labelled.mosaic], lean, areas=None, tile=tile, workers=None).detections(least, silent))[1]
+        return next(
+            Search([labelled.mosaic], lean, areas=None, tile=tile, compute=Compute()).detections(least, silent)
+        )[1]
 
     ways = {
         "4096 px blocks": engine(4096),

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from measure import arguments
 
+from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun
 from overlens.imagery.reader import Reader
 from overlens.labels.dataset import LabelledScene
@@ -43,7 +44,7 @@ class Tally:
 
 def search(scene: LabelledScene, model: str, outlines: str) -> tuple[float, SceneRun, Footprints]:
     """Return the CPU time from reading to finished polygons, on one worker, and what was found."""
-    planned = Search([scene.mosaic], [model], areas=None, tile=None, workers=1, outlines=outlines)
+    planned = Search([scene.mosaic], [model], areas=None, tile=None, compute=Compute(1), outlines=outlines)
     started = time.process_time()
     found = join_footprints([batch for _, batch in planned.footprints(silent)])
     return time.process_time() - started, planned.runs[0], found

@@ -12,6 +12,7 @@ from damage import linked
 from measure import arguments
 
 import overlens
+from overlens.engine.compute import Compute
 from overlens.imagery.ground import WGS84, metres_per_unit
 from overlens.labels.folder_formats.xbd import xbd_labels
 from overlens.labels.grades import open_graded
@@ -84,7 +85,7 @@ def _graded(name: str, options: argparse.Namespace) -> Disaster:
         with tempfile.TemporaryDirectory() as folder:
             linked(list(labels.values()), Path(folder))
             scenes = open_graded([folder], bands=None, gsd=None, layer=None, column=None, aoi=None)[0].scenes
-            survey = Survey(model.card.framing, 1, silent)
+            survey = Survey(model.card.framing, Compute(1), silent)
             outcomes = assess(scenes, model, survey, None, None, model.embedding_width())
         parts = [(o.truth, o.grades.grade, o.grades.probabilities, o.grades.embeddings) for o in outcomes]
         degrees = np.concatenate([_degrees(labels[f"{scene.place}_post_disaster"]) for scene in scenes])

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import overlens
+from overlens.engine.compute import Compute
 from overlens.labels.sites import FALSE_DETECTION
 from overlens.labels.tasks import open_classed
 from overlens.models.classifier import Classifier
@@ -48,7 +49,7 @@ def lay_out(nwpu: Path, split: str, folder: Path) -> Path:
 def embedded(model: Classifier, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     scenes = open_classed("classify", [str(folder)], complete=True)[0].scenes
     views = [View(scene.mosaics[0], scene.store, np.arange(len(scene.store))) for scene in scenes]
-    found = [each for each in classify_sites(views, model, 2, silent, "embedding") if len(each[1])]
+    found = [each for each in classify_sites(views, model, Compute(2), silent, "embedding") if len(each[1])]
     labels = [model.card.classes.index(scenes[view].labels[row]) for view, rows, _ in found for row in rows]
     return np.concatenate([embeddings for *_, embeddings in found]), np.array(labels)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import rasterio
 from clusters import Processes
+from five_tasks import Runs
 from hypothesis import settings
 from support import MAGENTA, Scene, read_layer, write_brightness_model, write_magenta_model, write_vectors
 
@@ -30,6 +31,11 @@ def cluster(tmp_path_factory):
     pytest.importorskip("distributed")
     with Processes(tmp_path_factory.mktemp("cluster")) as processes:
         yield processes.wait()
+
+
+@pytest.fixture(scope="session")
+def runs(tmp_path_factory):
+    return Runs(tmp_path_factory.mktemp("runs"))
 
 
 @pytest.fixture(scope="session")

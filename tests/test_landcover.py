@@ -253,4 +253,4 @@ def test_an_interrupted_run_keeps_the_old_result(model, tmp_path, monkeypatch):
     monkeypatch.setattr(results.Journal, "write", interrupt)
     with pytest.raises(KeyboardInterrupt):
         landcover(scene, tmp_path / "out.tif", model=model, overwrite=True)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.name != ".out.tif.overlens"} == before

@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from overlens.api.train import DEFAULT_MINUTES
+from overlens.engine.compute import Compute
 from overlens.errors import require_positive
 from overlens.extras import require_extra
 from overlens.files import PathLike, as_list
@@ -148,7 +149,9 @@ def _doubts(
 def _compare(
     scenes: Sequence[BoxScene], model: str, oriented: bool, workers: int | None, progress: Progress
 ) -> Iterator[_Finding]:
-    search = Search([s.mosaic for s in scenes], model, areas=[s.region for s in scenes], tile=None, workers=workers)
+    search = Search(
+        [s.mosaic for s in scenes], model, areas=[s.region for s in scenes], tile=None, compute=Compute(workers)
+    )
     pairs = compare_with_labels(search, scenes, LEAST_SCORE, oriented and search.model.card.oriented, progress)
     for scene, run, (found, true) in zip(scenes, search.runs, pairs, strict=True):
         for kind, score, label, box, suggestion in find_doubts(found, true, search.classes):

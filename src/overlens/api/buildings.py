@@ -11,6 +11,8 @@ import numpy as np
 import shapely
 
 from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
+from overlens.engine.cluster import Cluster
+from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun
 from overlens.errors import OutputError, require_positive, require_score
 from overlens.files import PathLike, as_list
@@ -44,6 +46,8 @@ def buildings(
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
+    device: str = "auto",
+    cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -55,9 +59,12 @@ def buildings(
     against. `spacenet` also writes that challenge's CSV file. `look` is the angle off nadir and the azimuth.
     `gsd` states the imagery's pixel size in metres, and `bands` its red, green and blue bands, where the files do not.
     `layer` chooses among the layers of `aoi`, or else of `existing`. `dsm` is for a model that was trained with height.
+    `device` is auto, cpu or cuda. `cluster` is a Dask scheduler's address, a `distributed.Client`, or "local".
+    A run that was cut short carries on when it is made again.
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
+    compute = Compute(workers, device, cluster)
     require_score(min_score)
     files = find_rasters(as_list(scenes))
     inputs = [*map(Path, files), *(_file_of(path) for path in (aoi, existing) if path is not None)]
@@ -72,7 +79,7 @@ def buildings(
         mosaics, submission = _for_spacenet(mosaics, Path(spacenet), overwrite, inputs)
     crs = common_crs(mosaics)
     search = Search(
-        mosaics, as_list(model), areas=areas, tile=tile, workers=workers, flips=flips, fine=fine, outlines=outlines
+        mosaics, as_list(model), areas=areas, tile=tile, compute=compute, flips=flips, fine=fine, outlines=outlines
     )
     card = search.model.card
     thresholds = card.thresholds.model_copy(update={} if min_score is None else {"score": min_score})
@@ -98,7 +105,12 @@ def buildings(
         require_valid_pixels(search.runs, aoi)
 
     compared = None
-    with submission.writing() if submission else nullcontext(), closing(batches()) as found:
+    outputs = [Path(path) for path in (output, spacenet) if path is not None]
+    with (
+        compute.resumable(*outputs),
+        submission.writing() if submission else nullcontext(),
+        closing(batches()) as found,
+    ):
         if existing is None:
             columns = {"score": "float64", "image": "string", "area_m2": "float64", "class": "string"}
             if not mosaics[0].measurable:
@@ -111,10 +123,10 @@ def buildings(
 
             mapped = read_mapped(existing, layer if aoi is None else None, mosaics)
             notes += mapped.table.notes
-            compared, crs = write_statuses(destination, found, area_of, mapped, search.workers)
+            compared, crs = write_statuses(destination, found, area_of, mapped, compute.workers)
             count = compared["status"][NEW] + compared["status"][MATCHED]
 
-    summary = search_summary(search.runs, card, crs, started, notes)
+    summary = search_summary(search.runs, card, crs, compute, started, notes)
     for scene, mosaic in zip(summary["scenes"], mosaics, strict=True):
         scene["look"] = mosaic.look._asdict() if mosaic.look else None
     return {

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from overlens.arrays import Ids
-from overlens.engine.workers import core_count
+from overlens.engine.cluster import Cluster
+from overlens.engine.compute import Compute
 from overlens.errors import LabelError, require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.describe import assumptions, missing_bands
@@ -43,6 +44,8 @@ def classify(
     aoi: PathLike | None = None,
     layer: str | None = None,
     workers: int | None = None,
+    device: str = "auto",
+    cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -52,14 +55,15 @@ def classify(
     `embeddings` keeps what `refit` needs beside the output.
     """
     started = time.monotonic()
-    require_positive(gsd=gsd, workers=workers)
+    require_positive(gsd=gsd)
+    compute = Compute(workers, device, cluster)
     scenes = as_list(scenes)
     mosaics = [strip.mosaic for strip in open_strips(find_rasters(scenes), bands, gsd)]
     inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
     inputs += [file_and_layer(path, None)[0] for path in (sites, mask, aoi) if path is not None]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
-    classifier = Classifier(str(model), "classify")
-    width = classifier.embedding_width() if embeddings else 0
+    classifier = Classifier(str(model), "classify", device=device)
+    width = Classifier(str(model), "classify").embedding_width() if embeddings else 0  # needs no GPU here
     card, table = classifier.card, read_table(*file_and_layer(sites, layer))
     store, notes = table.store, list(table.notes)
 
@@ -75,17 +79,18 @@ def classify(
         clear = kept[hidden.holding(store, kept) < 0]
         views = [view._replace(rows=np.intersect1d(view.rows, clear)) for view in views]
 
-    totals, vectors, seen, images = name_sites(views, classifier, workers or core_count(), progress, width)
-    chosen = np.where(seen, choose_classes(totals, card.class_weights), -1)
     names = np.array([*card.classes, NOT_OBSERVED], dtype=object)
 
     def columns(_: int, rows: Ids) -> dict[str, Any]:
         probabilities = probability_columns(totals[rows], chosen[rows], card.classes)
         return {"class": names[chosen[rows]], **probabilities, "image": images[rows], "views": seen[rows]}
 
-    count, crs = write_annotated(destination, [Part(store, kept, table.columns)], columns, mosaics)
-    if embeddings:
-        keep_embeddings(Reviews(output), Origin.of(scenes, None, model, gsd=gsd, bands=bands), vectors[kept])
+    with compute.resumable(Path(output)):
+        totals, vectors, seen, images = name_sites(views, classifier, compute, progress, width)
+        chosen = np.where(seen, choose_classes(totals, card.class_weights), -1)
+        count, crs = write_annotated(destination, [Part(store, kept, table.columns)], columns, mosaics)
+        if embeddings:
+            keep_embeddings(Reviews(output), Origin.of(scenes, None, model, gsd=gsd, bands=bands), vectors[kept])
     counts = Counter(names[chosen[kept]])
     return {
         "output": str(output),
@@ -94,6 +99,7 @@ def classify(
         "crs": crs_name(crs),
         "model": str(model),
         "licence": card.licence,
+        "reused_blocks": compute.reused,
         "seconds": round(time.monotonic() - started, 2),
         "notes": notes + assumptions(mosaics, card.scale, overlaps=False) + missing_bands(mosaics, card.bands[3:]),
     }

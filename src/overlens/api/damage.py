@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from overlens.arrays import Ids, Pixels
-from overlens.engine.workers import core_count
+from overlens.engine.cluster import Cluster
+from overlens.engine.compute import Compute
 from overlens.errors import LabelError, OutputError, require_positive
 from overlens.files import PathLike, check_output, publishing, require_apart
 from overlens.imagery.describe import assumptions
@@ -61,6 +62,8 @@ def damage(
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
+    device: str = "auto",
+    cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -73,9 +76,10 @@ def damage(
     `embeddings` keeps what `refit` needs beside the output.
     """
     started = time.monotonic()
-    require_positive(gsd=gsd, workers=workers)
-    classifier = Classifier(str(model), "damage")
-    width = classifier.embedding_width() if embeddings else 0
+    require_positive(gsd=gsd)
+    compute = Compute(workers, device, cluster)
+    classifier = Classifier(str(model), "damage", device=device)
+    width = Classifier(str(model), "damage").embedding_width() if embeddings else 0  # needs no GPU here
     origin = Origin.of(post, pre, model, gsd=gsd, bands=bands, pre_bands=pre_bands, align=align)
     sides = open_sides(origin.pre, origin.scenes, bands, gsd, pre_bands)
     (before, early_notes), (after, late_notes) = (sharp_enough(side, classifier.card.scale) for side in sides)
@@ -89,41 +93,44 @@ def damage(
     masks = {} if xview2 is None else submission_files(pairings, Path(xview2))
     _check_drawings(picture, [*masks, *map(localisation_file, masks)], inputs, overwrite)
 
-    survey = Survey(classifier.card.framing, workers or core_count(), progress, align=align)
+    survey = Survey(classifier.card.framing, compute, progress, align=align)
     grounds = [Ground.planned(pairing, classifier.card.scale) for pairing in pairings]
     hidden = None if mask is None else read_areas(mask, later, "--mask")
     districts = None if zones is None else read_zones(zones, later, zone_column)
     areas = None if aoi is None else areas_of_interest(aoi, mosaics, None if footprints else layer)
-    if footprints is None:
-        notes += limits_of_finding(before, after)
-        found = locate(grounds, str(localiser), survey, dict(zip(mosaics, areas, strict=True)) if areas else None, tile)
-        graded, shown = _grade_found(found, classifier, survey, width)
-    else:
-        table = read_table(*file_and_layer(footprints, layer), buildings=True)
-        rows = np.arange(len(table.store))
-        rows = rows if aoi is None else rows[read_areas(aoi, later, "--aoi").holding(table.store, rows) >= 0]
-        notes += table.notes
-        graded, shown = grade_supplied(table, rows, grounds, classifier, survey, width)
+    with compute.resumable(Path(output)):
+        if footprints is None:
+            notes += limits_of_finding(before, after)
+            found = locate(
+                grounds, str(localiser), survey, dict(zip(mosaics, areas, strict=True)) if areas else None, tile
+            )
+            graded, shown = _grade_found(found, classifier, survey, width)
+        else:
+            table = read_table(*file_and_layer(footprints, layer), buildings=True)
+            rows = np.arange(len(table.store))
+            rows = rows if aoi is None else rows[read_areas(aoi, later, "--aoi").holding(table.store, rows) >= 0]
+            notes += table.notes
+            graded, shown = grade_supplied(table, rows, grounds, classifier, survey, width)
 
-    graded = [_located_in(each, hidden, districts) for each in graded]
-    if not mosaics[0].placed:
-        graded = _with_image_names(graded, shown)
-    count, crs = write_annotated(
-        destination,
-        [each.part for each in graded],
-        lambda i, rows: results.columns_of(graded[i], rows),
-        mosaics,
-        keep_order=embeddings,
-    )
-    if embeddings:
-        keep_embeddings(Reviews(output), origin, np.concatenate([g.grades.embeddings[g.part.rows] for g in graded]))
+        graded = [_located_in(each, hidden, districts) for each in graded]
+        if not mosaics[0].placed:
+            graded = _with_image_names(graded, shown)
+        count, crs = write_annotated(
+            destination,
+            [each.part for each in graded],
+            lambda i, rows: results.columns_of(graded[i], rows),
+            mosaics,
+            keep_order=embeddings,
+        )
+        if embeddings:
+            keep_embeddings(Reviews(output), origin, np.concatenate([g.grades.embeddings[g.part.rows] for g in graded]))
 
-    _save_masks(masks, graded, shown, overwrite)
-    if picture is not None:
-        ground, i, rows = max((s for s in shown.values() if s[0].pairing.after), key=lambda s: len(s[2]))
-        _save(Path(picture), draw_grades(ground, graded[i].part.store, rows, graded[i].grades), overwrite)
-        if len(grounds) > 1:
-            notes.append(f"The imagery is of {len(grounds)} separate places. The picture shows the most built-up.")
+        _save_masks(masks, graded, shown, overwrite)
+        if picture is not None:
+            ground, i, rows = max((s for s in shown.values() if s[0].pairing.after), key=lambda s: len(s[2]))
+            _save(Path(picture), draw_grades(ground, graded[i].part.store, rows, graded[i].grades), overwrite)
+            if len(grounds) > 1:
+                notes.append(f"The imagery is of {len(grounds)} separate places. The picture shows the most built-up.")
 
     strips = results.describe_strips(graded, before, after)
     notes += assumptions(mosaics, classifier.card.scale, overlaps=False) + doubts_about_strips(pairings)
@@ -141,6 +148,7 @@ def damage(
         "crs": crs_name(crs),
         "model": str(model),
         "licence": classifier.card.licence,
+        "reused_blocks": compute.reused,
         "seconds": round(time.monotonic() - started, 2),
         "notes": notes,
     }

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from overlens.api.searches import no_valid_pixel, open_scenes, search_summary
+from overlens.engine.cluster import Cluster
+from overlens.engine.compute import Compute
 from overlens.errors import OutputError, require_positive
 from overlens.files import PathLike, as_list
 from overlens.imagery.mosaic import common_crs
@@ -33,6 +35,8 @@ def landcover(
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
+    device: str = "auto",
+    cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -44,13 +48,14 @@ def landcover(
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
-    path, network = Path(output), LandCoverModel(str(model))
+    compute = Compute(workers, device, cluster)
+    path, network = Path(output), LandCoverModel(str(model), device=device)
     as_polygons = _is_vector(path)
     card = network.card
     mosaics, areas = open_scenes(as_list(scenes), bands=bands, gsd=gsd, aoi=aoi, layer=layer, dsm=dsm)
     inputs = [Path(file) for mosaic in mosaics for source in mosaic.sources for file in rasters_of(source.path)]
     inputs += [network.path, *(Path(file) for file in (dsm, aoi) if file)]
-    mapping = Mapping(mosaics, network, areas=areas, tile=tile, workers=workers, joined=as_polygons)
+    mapping = Mapping(mosaics, network, compute, areas=areas, tile=tile, joined=as_polygons)
     tally = Tally(card.classes, card.ids)
 
     def counted() -> Generator[Patch, None, None]:
@@ -62,18 +67,18 @@ def landcover(
             raise no_valid_pixel(mosaics[0], aoi)
 
     files, count, crs = [], None, mosaics[0].crs
-    with closing(counted()) as patches:
+    with compute.resumable(path), closing(counted()) as patches:
         if as_polygons:
             vectors, crs = VectorOutput(path, overwrite=overwrite, inputs=inputs), common_crs(mosaics)
             columns = {"class": "string", "area_m2": "float64", "image": "string", "score": "float64"}
             if not mosaics[0].measurable:
                 del columns["area_m2"]
-            with closing(polygons(patches, card.classes, crs, path, mapping.workers, progress)) as batches:
+            with closing(polygons(patches, card.classes, crs, path, compute.workers, progress)) as batches:
                 count = vectors.write(batches, columns, crs)
         else:
             sheets = [sheet for run in mapping.runs for sheet in run.sheets]
             rasters = RasterOutput(path, sheets, overwrite=overwrite, inputs=inputs)
-            rasters.write(patches, network, confidence=confidence, workers=mapping.workers, progress=progress)
+            rasters.write(patches, network, confidence=confidence, workers=compute.workers, progress=progress)
             files = list(rasters.files.values())
 
     return {
@@ -83,7 +88,7 @@ def landcover(
         "polygons": count,
         "classes": tally.by_class(),
         "model": str(model),
-        **search_summary(mapping.runs, card, crs, started, mapping.notes()),
+        **search_summary(mapping.runs, card, crs, compute, started, mapping.notes()),
     }
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
 from overlens.boxes import Detections, corners_of
+from overlens.engine.cluster import Cluster
+from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun
 from overlens.errors import OverlensError, require_positive, require_score
 from overlens.files import PathLike, as_list
@@ -41,6 +43,8 @@ def objects(
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
+    device: str = "auto",
+    cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -53,6 +57,7 @@ def objects(
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
+    compute = Compute(workers, device, cluster)
     require_score(min_score)
     if coco_ids is not None and coco is None:
         raise OverlensError("--coco-ids is for a submission. Give --coco too, or leave it out.")
@@ -64,7 +69,7 @@ def objects(
     mosaics, areas = open_scenes(inputs, bands=bands, gsd=gsd, aoi=aoi, layer=layer, apart=bool(challenges))
     crs = common_crs(mosaics)
     search = Search(
-        mosaics, str(model), areas=areas, tile=tile, workers=workers, second_look=second_look, hierarchy=hierarchy
+        mosaics, str(model), areas=areas, tile=tile, compute=compute, second_look=second_look, hierarchy=hierarchy
     )
     card, notes, ids = search.model.card, search.notes(), {"coco": Path(coco_ids)} if coco_ids else {}
     submissions = [
@@ -91,9 +96,8 @@ def objects(
 
     columns = column_types(measurable=mosaics[0].measurable, oriented=card.oriented, families=bool(search.families))
     # Average precision only gains from unsure boxes.
-    with closing(
-        search.detections(LEAST_SCORE if submissions and min_score is None else threshold, progress)
-    ) as results:
+    least = LEAST_SCORE if submissions and min_score is None else threshold
+    with compute.resumable(Path(output)), closing(search.detections(least, progress)) as results:
         count = destination.write(features(results), columns, crs)
     return {
         "output": str(output),
@@ -102,7 +106,7 @@ def objects(
         "min_score": threshold,
         "model": str(model),
         "submissions": list(map(str, challenges.values())),
-        **search_summary(search.runs, card, crs, started, notes),
+        **search_summary(search.runs, card, crs, compute, started, notes),
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from overlens.arrays import Floats
+from overlens.engine.compute import Compute
 from overlens.errors import LabelError, OverlensError
 from overlens.files import PathLike, as_list
 from overlens.models.classifier import Classifier
@@ -54,7 +55,7 @@ def _embed_buildings(result: Result, origin: Origin, model: Classifier, workers:
     sides = open_sides(origin.pre, origin.scenes, origin.bands, origin.gsd, origin.pre_bands)
     pairings = pair_strips(*(sharp_enough(side, model.card.scale)[0] for side in sides))
     grounds = [Ground.planned(pairing, model.card.scale) for pairing in pairings]
-    survey = Survey(model.card.framing, workers, progress, align=origin.align)
+    survey = Survey(model.card.framing, Compute(workers), progress, align=origin.align)
     graded, _ = grade_supplied(result.table, np.arange(len(result)), grounds, model, survey, model.embedding_width())
     return graded[0].grades.embeddings
 
@@ -68,4 +69,4 @@ def _embed_sites(result: Result, origin: Origin, model: Classifier, workers: int
     views = [View(m, result.store, result.table.rows_on([m], alone=len(mosaics) == 1)) for m in mosaics]
     if not any(len(view.rows) for view in views):
         raise LabelError(f"No site of {result.path} lies on {mosaics[0].name}. Give the imagery that it came from.")
-    return name_sites(views, model, workers, progress, model.embedding_width()).embeddings.astype(np.float16)
+    return name_sites(views, model, Compute(workers), progress, model.embedding_width()).embeddings.astype(np.float16)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from overlens.engine.compute import Compute, NoValidPixelError
 from overlens.engine.scenes import SceneRun
 from overlens.errors import ImageryError
 from overlens.files import PathLike
@@ -42,11 +43,11 @@ def require_valid_pixels(runs: Sequence[SceneRun], aoi: PathLike | None) -> None
 
 def no_valid_pixel(mosaic: Mosaic, aoi: PathLike | None) -> ImageryError:
     where = "" if aoi is None else f" inside {aoi}"
-    return ImageryError(f"{mosaic.name} has no valid pixel{where}. Check its nodata value and its mask.")
+    return NoValidPixelError(f"{mosaic.name} has no valid pixel{where}. Check its nodata value and its mask.")
 
 
 def search_summary(
-    runs: Sequence[SceneRun], card: Card, crs: str | None, started: float, notes: list[str]
+    runs: Sequence[SceneRun], card: Card, crs: str | None, compute: Compute, started: float, notes: list[str]
 ) -> dict[str, Any]:
     if empty := [run.mosaic.name for run in runs if run.blocks and not run.valid_pixels]:
         notes = [*notes, f"{len(empty)} scene(s) have no valid pixel and were not searched, first {empty[0]}."]
@@ -65,6 +66,7 @@ def search_summary(
             for run in runs
         ],
         "megapixels": sum(run.valid_pixels for run in runs) / 1e6,
+        "reused_blocks": compute.reused,
         "seconds": round(time.monotonic() - started, 2),
         "notes": notes,
     }

@@ -9,6 +9,8 @@ import overlens
 from overlens.cli.options import (
     Aoi,
     Bands,
+    Cluster,
+    Device,
     Dsm,
     Gsd,
     Json,
@@ -36,6 +38,8 @@ def landcover(
     layer: Layer = None,
     tile: Tile = None,
     workers: Workers = None,
+    device: Device = "auto",
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -53,6 +57,8 @@ def landcover(
             layer=layer,
             tile=tile,
             workers=workers,
+            device=device,
+            cluster=cluster,
             overwrite=overwrite,
             progress=progress,
         )

@@ -10,6 +10,8 @@ from overlens.cli import summaries
 from overlens.cli.options import (
     Aoi,
     Bands,
+    Cluster,
+    Device,
     Dsm,
     Embeddings,
     Fine,
@@ -54,6 +56,8 @@ def buildings(
     layer: Layer = None,
     tile: Tile = None,
     workers: Workers = None,
+    device: Device = "auto",
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -77,6 +81,8 @@ def buildings(
             layer=layer,
             tile=tile,
             workers=workers,
+            device=device,
+            cluster=cluster,
             overwrite=overwrite,
             progress=progress,
         )
@@ -104,6 +110,8 @@ def damage(
     layer: Layer = None,
     tile: Tile = None,
     workers: Workers = None,
+    device: Device = "auto",
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -130,6 +138,8 @@ def damage(
             layer=layer,
             tile=tile,
             workers=workers,
+            device=device,
+            cluster=cluster,
             overwrite=overwrite,
             progress=progress,
         )
@@ -153,6 +163,8 @@ def objects(
     layer: Layer = None,
     tile: Tile = None,
     workers: Workers = None,
+    device: Device = "auto",
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -175,6 +187,8 @@ def objects(
             layer=layer,
             tile=tile,
             workers=workers,
+            device=device,
+            cluster=cluster,
             overwrite=overwrite,
             progress=progress,
         )
@@ -193,6 +207,8 @@ def classify(
     aoi: Aoi = None,
     layer: Layer = None,
     workers: Workers = None,
+    device: Device = "auto",
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -210,6 +226,8 @@ def classify(
             aoi=aoi,
             layer=layer,
             workers=workers,
+            device=device,
+            cluster=cluster,
             overwrite=overwrite,
             progress=progress,
         )

@@ -31,6 +31,8 @@ Complete = Annotated[bool, Option("--complete", help="Nothing in the imagery is 
 Embeddings = Annotated[bool, Option("--embeddings", help="Keep what `refit` needs beside the output.")]
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="The side of a block. Smaller ones take less memory.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. By default, all.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for a GPU if there is one.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on, or: local.")]
 
 
 def band_numbers(text: str | None) -> list[int] | None:

@@ -5,12 +5,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from overlens.engine.workers import core_count
 from overlens.errors import OverlensError
+from overlens.extras import require_extra
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,13 +28,13 @@ class ClusterError(OverlensError):
 @contextmanager
 def connect(cluster: Cluster, workers: int | None = None) -> Iterator[Any]:
     """Yield a `distributed.Client` whose workers run this same overlens. `workers` is the size of a local cluster."""
-    if not find_spec("distributed"):
-        raise ClusterError('--cluster needs Dask. In the overlens folder, run: pip install ".[cluster]"')
+    require_extra("cluster")
     with ExitStack() as stack:
         if cluster == "local":
             cluster = stack.enter_context(_local_cluster(workers or core_count())).scheduler_address
         client = stack.enter_context(_client_of(cluster)) if isinstance(cluster, str) else cluster
         _require_workers(client)
+        require_same_version(client)
         yield client
 
 
@@ -45,11 +45,14 @@ def code_version() -> str:
     return hashlib.sha256(b"".join(file.read_bytes().replace(b"\r", b"") for file in files)).hexdigest()[:16]
 
 
-def other_version(worker: str) -> ClusterError:
-    return ClusterError(
-        f"The worker at {worker} lacks overlens, or has another version of it or of Python. "
-        "Install the same on every machine, and start the workers again."
-    )
+def require_same_version(client: Any) -> None:
+    for worker, version in client.run(code_version, on_error="return").items():
+        # One that has just died cannot answer, and is no reason to stop.
+        if version != code_version() and not isinstance(version, OSError):
+            raise ClusterError(
+                f"The worker at {worker} lacks overlens, or has another version of it. "
+                "Install the same on every machine, and start the workers again."
+            )
 
 
 def _local_cluster(workers: int) -> Any:
@@ -84,7 +87,3 @@ def _require_workers(client: Any) -> None:
     except TimeoutError:
         address = client.scheduler.address
         raise ClusterError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
-    for worker, version in client.run(code_version, on_error="return").items():
-        # One that has just died cannot answer, and is no reason to stop.
-        if version != code_version() and not isinstance(version, OSError):
-            raise other_version(worker)

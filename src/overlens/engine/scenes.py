@@ -1,17 +1,21 @@
-"""Work through the blocks of many scenes, on threads."""
+"""Work through the blocks of many scenes."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from overlens.engine.workers import map_in_order
+from overlens.engine.compute import Compute
+from overlens.engine.readers import Readers
+from overlens.engine.stages import Stage
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import Reader, limited_cache
 from overlens.progress import Progress
 
 Result = TypeVar("Result")
+
+_IDLE_READERS = 2  # scenes come one after another, and an open photo is held decoded
 
 
 @dataclass(eq=False)
@@ -28,34 +32,25 @@ AnyRun = TypeVar("AnyRun", bound=SceneRun)
 
 
 def run_blocks(
+    name: str,
     runs: Sequence[AnyRun],
-    work: Callable[[AnyRun, Reader, Window], Result],
-    *,
-    halo: int,
-    workers: int,
+    work: Callable[[Readers, AnyRun, Window], tuple[int, Result]],
+    model: Any,
+    compute: Compute,
     progress: Progress,
-    stage: str,
 ) -> Generator[tuple[AnyRun, Window, Result], None, None]:
-    """Yield what `work` makes of each block, in the order of the plan. Only the scenes at hand are open."""
-    readers: dict[AnyRun, Reader] = {}
+    """Yield what `work`, which runs `model`, makes of each block, in order. It also counts the valid pixels."""
+    jobs = [(run, block) for run in runs for block in run.blocks]
+    rows = max((run.blocks[0].shape[0] for run in runs if run.blocks), default=0) + 2 * model.card.halo
+    scenes = [(run.mosaic, run.grid) for run in runs if run.blocks]
+    sizes = [block.area for _, block in jobs]
+    stage = Stage(name, partial(_on_block, work), jobs, sizes, scenes, rows, _IDLE_READERS)
+    compute.share_cores(model, len(jobs))
+    with closing(compute.map(stage, progress)) as results:
+        for (run, block), (valid_pixels, result) in zip(jobs, results, strict=True):
+            run.valid_pixels += valid_pixels
+            yield run, block, result
 
-    def jobs() -> Generator[tuple[AnyRun, Window], None, None]:
-        for run in (run for run in runs if run.blocks):
-            readers[run] = Reader(run.mosaic, run.grid)
-            yield from ((run, block) for block in run.blocks)
 
-    done, total = 0, sum(block.area for run in runs for block in run.blocks)
-    rows = max((run.blocks[0].shape[0] for run in runs if run.blocks), default=0) + 2 * halo
-    results = map_in_order(lambda job: (*job, work(job[0], readers[job[0]], job[1])), jobs(), workers)
-    progress(stage, done, total)
-    try:
-        with limited_cache([run.mosaic for run in runs], [run.grid for run in runs], rows), closing(results):
-            for run, block, result in results:
-                if block == run.blocks[-1]:
-                    readers.pop(run).close()
-                yield run, block, result
-                done += block.area
-                progress(stage, done, total)
-    finally:
-        for reader in readers.values():
-            reader.close()
+def _on_block(work: Callable[..., Result], readers: Readers, job: tuple[SceneRun, Window]) -> Result:
+    return work(readers, *job)

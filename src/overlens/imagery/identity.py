@@ -35,6 +35,16 @@ def identity(mosaic: Mosaic) -> str:
     return digest.hexdigest()
 
 
+def fingerprint(mosaic: Mosaic) -> str:
+    """Return a digest of a mosaic's local files that their copies on another machine share."""
+    seen: set[str] = set()
+    sources = (*mosaic.sources, *([mosaic.dsm.source] if mosaic.dsm else ()))
+    rasters = (raster for source in sources if not is_url(source.path) for raster in rasters_of(source.path))
+    with gdal_settings():
+        files = [file for raster in rasters for file in _files_behind(raster, seen) if not is_url(file)]
+    return hashlib.sha256(b"".join(_file_version(file, dated=False) or b"absent" for file in files)).hexdigest()
+
+
 def _files_behind(path: str, seen: set[str]) -> Iterator[str]:
     """Yield a raster's file, its sidecars, its members and theirs."""
     if (path := url_name(path)) in seen:
@@ -49,11 +59,12 @@ def _files_behind(path: str, seen: set[str]) -> Iterator[str]:
         yield from _files_behind(other, seen)
 
 
-def _file_version(path: str) -> bytes | None:
+def _file_version(path: str, *, dated: bool = True) -> bytes | None:
     with suppress(OSError), Path(path).open("rb", buffering=0) as file:
         status = os.fstat(file.fileno())
         # Unlike the mtime, the ctime cannot be put back. On Windows it is the time of creation.
-        version = repr((status.st_size, status.st_mtime_ns, os.name != "nt" and status.st_ctime_ns)).encode()
+        times = status.st_mtime_ns, os.name != "nt" and status.st_ctime_ns
+        version = repr((status.st_size, dated and times)).encode()
         for i in range(_SAMPLES):
             file.seek(max(0, status.st_size - _SAMPLE_BYTES) * i // (_SAMPLES - 1))
             version += file.read(_SAMPLE_BYTES)

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Ids, Pixels, Shapes
-from overlens.engine.cells import Readers, group_by_cell
-from overlens.engine.workers import map_in_order
+from overlens.arrays import Floats, Ids, Shapes
+from overlens.engine.cells import group_by_cell
+from overlens.engine.compute import Compute
+from overlens.engine.readers import Readers
+from overlens.engine.stages import Stage
 from overlens.imagery.grid import Grid, plan_grid
 from overlens.imagery.ground import reproject
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import limited_cache
 from overlens.labels.store import ShapeStore
-from overlens.models.card import ClassifierCard
+from overlens.models.card import ClassifierCard, Framing
 from overlens.models.classifier import Classifier
 from overlens.progress import Progress
 from overlens.tasks.cutouts import MIN_VISIBLE, Cutouts, covering, cut, frame, imaged, rings_of, visible_shares
@@ -57,60 +59,33 @@ def cut_sites(
     card: ClassifierCard,
     use: Callable[[Cutouts], Result],
     *,
-    workers: int,
+    compute: Compute,
     progress: Progress,
     stage: str,
     room: float = 1,
 ) -> Generator[tuple[int, Ids, Result], None, None]:
     """Yield, for each cell, its view's number, the rows that it shows, and what `use` makes of their cut-outs."""
     jobs = [job for number, view in enumerate(views) for job in _plan(number, view, card)]
-
-    def work(job: _Job) -> tuple[int, Ids, Result]:
-        shapes = job.grid.to_pixels(job.store.repaired(job.rows), job.store.crs)
-        bounds = shapely.bounds(shapes)
-        squares = frame(bounds, card.framing, job.grid.gsd) * (1, 1, room)
-        window = covering(squares).clipped(job.grid.window)
-        if not window.area or (image := readers.read(job.mosaic, job.grid, window)) is None:
-            return job.view, job.rows[:0], use(Cutouts(squares[:0], lambda *_: np.empty(0)))
-        offset = -np.array(window[:2])
-        seen = visible_shares(imaged(image, job.mosaic), rings_of(shapes), bounds, offset) >= MIN_VISIBLE
-        squares = squares[seen] + (*offset, 0)
-
-        def pixels(i: int, side: int) -> Pixels:
-            return cut(image.pixels, squares[i], side)
-
-        return job.view, job.rows[seen], use(Cutouts(squares, pixels))
-
-    done, total = 0, sum(len(job.rows) for job in jobs)
-    cache = limited_cache([job.mosaic for job in jobs], [job.grid for job in jobs], 2 * _CELL_PX)
-    with cache, Readers() as readers, closing(map_in_order(work, jobs, workers)) as results:
-        for job, result in zip(jobs, results, strict=True):
-            done += len(job.rows)
-            progress(stage, done, total)
-            yield result
+    work = partial(_cut_cell, use, card.framing, room)
+    sizes, scenes = [len(job.rows) for job in jobs], [(job.mosaic, job.grid) for job in jobs]
+    return compute.map(Stage(stage, work, jobs, sizes, scenes, 2 * _CELL_PX), progress)
 
 
 def classify_sites(
-    views: Iterable[View], model: Classifier, workers: int, progress: Progress, output: str = "probabilities"
+    views: Iterable[View], model: Classifier, compute: Compute, progress: Progress, output: str = "probabilities"
 ) -> Generator[tuple[int, Ids, Floats], None, None]:
     """Yield a view's number, rows that it shows, and the model's output for them."""
-
-    def run(cutouts: Cutouts) -> Floats:
-        return model(cutouts.at(model.card.framing.side), output)
-
-    return cut_sites(views, model.card, run, workers=workers, progress=progress, stage=_STAGE)
+    use = partial(_classify, model, output)
+    return cut_sites(views, model.card, use, compute=compute, progress=progress, stage=_STAGE)
 
 
-def name_sites(views: Sequence[View], model: Classifier, workers: int, progress: Progress, width: int = 0) -> Named:
+def name_sites(views: Sequence[View], model: Classifier, compute: Compute, progress: Progress, width: int = 0) -> Named:
     """Average each site over the views, which share one store. `width` is as for `Classifier.embedded`."""
     store = views[0].store
     totals = [np.zeros((len(store), size), dtype=np.float32) for size in (len(model.card.classes), width)]
     seen, images = np.zeros(len(store), dtype=int), np.full(len(store), None)
-
-    def run(cutouts: Cutouts) -> list[Floats]:
-        return model.embedded(cutouts.at(model.card.framing.side), width)
-
-    with closing(cut_sites(views, model.card, run, workers=workers, progress=progress, stage=_STAGE)) as results:
+    use = partial(_embed, model, width)
+    with closing(cut_sites(views, model.card, use, compute=compute, progress=progress, stage=_STAGE)) as results:
         for view, rows, outputs in results:
             first, mosaic = rows[seen[rows] == 0], views[view].mosaic
             images[first] = mosaic.file_names_at(reproject(store.repaired(first), store.crs, mosaic.crs))
@@ -132,3 +107,26 @@ def _plan(number: int, view: View, card: ClassifierCard) -> Iterator[_Job]:
         level = grid.scaled(zoom)
         for _, members in group_by_cell(squares[zooms == zoom, :2] / zoom, level, level.even_side(_CELL_PX)):
             yield _Job(number, mosaic, level, view.store, rows[zooms == zoom][members])
+
+
+def _cut_cell(
+    use: Callable[[Cutouts], Result], framing: Framing, room: float, readers: Readers, job: _Job
+) -> tuple[int, Ids, Result]:
+    shapes = job.grid.to_pixels(job.store.repaired(job.rows), job.store.crs)
+    bounds = shapely.bounds(shapes)
+    squares = frame(bounds, framing, job.grid.gsd) * (1, 1, room)
+    window = covering(squares).clipped(job.grid.window)
+    if not window.area or (image := readers.read(job.mosaic, job.grid, window)) is None:
+        return job.view, job.rows[:0], use(Cutouts(squares[:0], lambda *_: np.empty(0)))
+    offset = -np.array(window[:2])
+    seen = visible_shares(imaged(image, job.mosaic), rings_of(shapes), bounds, offset) >= MIN_VISIBLE
+    squares = squares[seen] + (*offset, 0)
+    return job.view, job.rows[seen], use(Cutouts(squares, lambda i, side: cut(image.pixels, squares[i], side)))
+
+
+def _classify(model: Classifier, output: str, cutouts: Cutouts) -> Floats:
+    return model(cutouts.at(model.card.framing.side), output)
+
+
+def _embed(model: Classifier, width: int, cutouts: Cutouts) -> list[Floats]:
+    return model.embedded(cutouts.at(model.card.framing.side), width)

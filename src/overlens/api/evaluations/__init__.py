@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from overlens.api.labelled import Labelled
+from overlens.engine.compute import Compute
 from overlens.engine.workers import core_count
 from overlens.errors import ModelError, OverlensError
 from overlens.files import PathLike
@@ -83,7 +84,7 @@ class Evaluator:
             from overlens.api.evaluations.objects import evaluate_objects
 
             naming = {"second_look": self.second_look, "hierarchy": self.hierarchy}
-            return evaluate_objects(datasets, model, progress, tile=tile, workers=cores, **naming)
+            return evaluate_objects(datasets, model, progress, tile=tile, compute=Compute(cores), **naming)
         if self.task == "landcover":
             from overlens.api.evaluations.landcover import evaluate_landcover
 
@@ -98,4 +99,6 @@ class Evaluator:
 
         whole = self.labelled.aoi is None and (self.labelled.complete or all(d.layout == "xBD" for d in datasets))
         localiser = str(self.localiser) if whole and self.localiser else None
-        return evaluate_damage(datasets, classifier, Survey(classifier.card.framing, cores, progress), localiser, tile)
+        return evaluate_damage(
+            datasets, classifier, Survey(classifier.card.framing, Compute(cores), progress), localiser, tile
+        )

@@ -10,6 +10,7 @@ from typing import Any
 from overlens.api.evaluations import is_footprints
 from overlens.api.evaluations.after_images import AfterImages, after_images
 from overlens.api.evaluations.predictions import Predicted, from_file, from_model
+from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun
 from overlens.errors import LabelError
 from overlens.imagery.picture import encode_picture
@@ -74,7 +75,7 @@ class BuildingsEvaluation:
         if is_footprints(model):
             predicted, notes = from_file(Path(model), scenes)
         else:
-            options = {"tile": self.tile, "workers": self.workers, "flips": self.flips, "fine": self.fine}
+            options = {"tile": self.tile, "compute": Compute(self.workers), "flips": self.flips, "fine": self.fine}
             predicted, notes = from_model(model, scenes, self.progress, **options)
         in_order = ((each.run, _compare(scene, each)) for scene, each in zip(scenes, predicted, strict=True))
         outcomes = [dict(islice(in_order, sum(len(dataset.scenes) for dataset in datasets))) for datasets in views]

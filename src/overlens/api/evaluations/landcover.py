@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from overlens.engine.compute import Compute
 from overlens.errors import LabelError
 from overlens.imagery.picture import encode_picture
 from overlens.labels.cover.dataset import CoverData
@@ -26,7 +27,7 @@ def evaluate_landcover(
 ) -> tuple[dict[str, Any], Callable[[], str]]:
     model, scenes = LandCoverModel(name), [scene for dataset in datasets for scene in dataset.scenes]
     card, numbers = model.card, model_classes(datasets[0], model.card)
-    mapping = Mapping([s.mosaic for s in scenes], model, areas=[s.region for s in scenes], tile=tile, workers=workers)
+    mapping = Mapping([s.mosaic for s in scenes], model, Compute(workers), areas=[s.region for s in scenes], tile=tile)
     if (numbers < 0).all() or not (compared := compare_with_labels(mapping, scenes, numbers, progress)):
         raise LabelError(
             f"{datasets[0].path} has no label of the model's classes on valid imagery. They are: "

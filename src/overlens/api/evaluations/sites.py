@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from overlens.arrays import Floats
+from overlens.engine.compute import Compute
 from overlens.errors import LabelError
 from overlens.labels.classed import ClassedData
 from overlens.labels.spelling import class_key
@@ -34,7 +35,7 @@ def evaluate_sites(
         View(scene.mosaics[0], scene.store, np.flatnonzero([bool(label) for label in scene.labels])) for scene in scenes
     ]
     sites: defaultdict[tuple[object, int], list[Floats]] = defaultdict(list)
-    for view, rows, probabilities in classify_sites(views, model, workers, progress):
+    for view, rows, probabilities in classify_sites(views, model, Compute(workers), progress):
         scene = scenes[view]
         for row, each in zip(rows.tolist(), probabilities, strict=True):
             sites[scene.sites[row] if scene.sites else (view, row), numbers[class_key(scene.labels[row])]].append(each)

@@ -12,6 +12,7 @@ import pyarrow
 from overlens.api.steps.data import opened, scenes_in
 from overlens.api.steps.score import scored
 from overlens.arrays import Ids, Mask, Pixels
+from overlens.engine.compute import Compute
 from overlens.imagery.grid import Scale
 from overlens.imagery.picture import encode_picture
 from overlens.labels.classed import ClassedScene
@@ -25,7 +26,7 @@ from overlens.scoring.xview2 import score_xview2
 from overlens.tasks.damage.drawing import draw_masks, localisation_file, submission_files
 from overlens.tasks.damage.locating import Located, locate
 from overlens.tasks.damage.survey import Survey
-from overlens.tasks.damage.views import BANDS, NONE, Block, Ground, Observation
+from overlens.tasks.damage.views import BANDS, NONE, Ground, Observation
 
 
 def framing(folder: Path, model: Done) -> Made:
@@ -49,13 +50,13 @@ def cut_out(folder: Path, found: Done, test: Done, view: Done) -> Made:
     places = {each.store: np.full(len(each.store), NONE) for each in scenes}
     spurious = {each.store: np.zeros(len(each.store), dtype=bool) for each in scenes}
 
-    def cut(seen: Observation) -> tuple[Block, Mask, Ids, list[Pixels]]:
+    def cut(seen: Observation) -> tuple[Mask, Ids, list[Pixels]]:
         members = np.flatnonzero((seen.after.strip != NONE) & ~seen.spurious())
-        return seen.block, seen.spurious(), members, list(seen.cutouts(members).at(view.result["framing"]["side"]))
+        return seen.spurious(), members, list(seen.cutouts(members).at(view.result["framing"]["side"]))
 
     count = 0
     with (folder / "cutouts").open("wb") as file:
-        for block, false, members, cutouts in survey.aligned([b for s in scenes for b in s.blocks()], cut, ""):
+        for block, (false, members, cutouts) in survey.aligned([b for s in scenes for b in s.blocks()], cut, ""):
             spurious[block.store][block.rows], places[block.store][block.rows] = false, NONE
             places[block.store][block.rows[members]] = count + np.arange(len(members))
             file.writelines(cutout.tobytes() for cutout in cutouts)
@@ -93,7 +94,7 @@ def score(folder: Path, test: Done, submission: Done) -> Made:
 
 def _ground_and_survey(test: Done, view: Done) -> tuple[list[Ground], Survey]:
     grounds = [Ground.planned(scene.imagery, Scale(*view.result["scale"])) for scene in scenes_in(opened(test))]
-    return grounds, Survey(Framing(**view.result["framing"]), 1, silent)
+    return grounds, Survey(Framing(**view.result["framing"]), Compute(1), silent)
 
 
 def _footprints(found: Done) -> list[tuple[ShapeStore, Ids]]:

@@ -8,7 +8,8 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Floats, Ids, Mask, Pixels, Shapes
-from overlens.engine.cells import Readers, group_by_cell
+from overlens.engine.cells import group_by_cell
+from overlens.engine.readers import Readers
 from overlens.engine.scenes import SceneRun
 from overlens.engine.workers import map_in_order
 from overlens.imagery.alignment import find_edges, measure_shift

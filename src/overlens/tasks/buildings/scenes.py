@@ -10,11 +10,11 @@ import numpy as np
 import shapely
 
 from overlens.engine.blocks import block_side, plan_blocks
+from overlens.engine.compute import Compute
 from overlens.engine.objects import ObjectTask, find_objects
 from overlens.engine.scenes import SceneRun
 from overlens.engine.settling import Settler
-from overlens.engine.workers import core_count
-from overlens.errors import OverlensError, require_positive
+from overlens.errors import OverlensError
 from overlens.imagery.grid import plan_grid
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
@@ -38,17 +38,16 @@ class Search:
         *,
         areas: Sequence[Any] | None,
         tile: int | None,
-        workers: int | None,
+        compute: Compute,
         flips: bool = False,
         fine: bool = False,
         outlines: str = "regular",
     ) -> None:
-        require_positive(workers=workers)
         if outlines not in OUTLINES:
             raise OverlensError(f"--outlines is {outlines!r}. Choose from: {', '.join(OUTLINES)}.")
         self.outlines = outlines
-        self.workers = workers or core_count()
-        self.model = Ensemble(models, flips=flips)
+        self._compute = compute
+        self.model = Ensemble(models, flips=flips, device=compute.device)
         self.runs = []
         for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
             for model in self.model.models:
@@ -62,9 +61,6 @@ class Search:
                     mosaic.with_bands(self.model.card.image_bands[3:]), grid, plan_blocks(mosaic, grid, side, area)
                 )
             )
-        # With fewer blocks than cores, the spare ones work inside the network.
-        if (threads := self.workers // max(1, sum(len(run.blocks) for run in self.runs))) > 1:
-            self.model = Ensemble(models, threads, flips=flips)
 
     def footprints(
         self, progress: Progress, thresholds: Thresholds | None = None, *, filtered: bool = True
@@ -76,11 +72,11 @@ class Search:
         task = ObjectTask(
             "Finding buildings",
             REACH_PX,
-            lambda prediction: find_pieces(prediction, thresholds),
-            lambda pieces: outline_each(pieces, thresholds, forest, self.outlines),
+            partial(find_pieces, thresholds=thresholds),
+            partial(outline_each, thresholds=thresholds, forest=forest, outlines=self.outlines),
         )
         beyond_pixels = (STRAY_PX + MAX_OFFSET_PX * card.offsets) * np.array([-1, -1, 1, 1])
-        with closing(find_objects(self.runs, self.model, task, self.workers, progress)) as results:
+        with closing(find_objects(self.runs, self.model, task, self._compute, progress)) as results:
             for run, rows in groupby(results, key=lambda row: row.run):
                 rule = partial(fit_together, share_walls=self.outlines == "regular", size=run.grid.size)
                 settler = Settler(rule, STEPS, NEAR_PX)

@@ -24,12 +24,8 @@ def find_gaps(grounds: Sequence[Ground], survey: Survey) -> dict[Ground, Any]:
     extents = {ground: _covered_by_both(ground) for ground in grounds}
     unseen = {g: np.zeros(np.array(g.grid.window.shape) // _PROBE_EVERY_PX + 1, dtype=np.uint8) for g in grounds}
     blocks = [block for g in grounds for probes in _probes(g, extents[g]) for block in plan_blocks(g, probes)]
-
-    def hidden_probes(seen: Observation) -> tuple[Ground, Ids]:
-        return seen.block.ground, (seen.centres[seen.unseen_before()] // _PROBE_EVERY_PX).astype(int)
-
-    for ground, places in survey.each(blocks, hidden_probes, "Looking for cloud"):
-        unseen[ground][places[:, 1], places[:, 0]] = 1
+    for block, places in zip(blocks, survey.each(blocks, _hidden_probes, "Looking for cloud"), strict=True):
+        unseen[block.ground][places[:, 1], places[:, 0]] = 1
 
     gaps = {}
     for ground, cells in unseen.items():
@@ -40,6 +36,10 @@ def find_gaps(grounds: Sequence[Ground], survey: Survey) -> dict[Ground, Any]:
             outline = apply_affine(mask_outline(grown, Window(0, 0, *grown.shape[::-1])), Affine.scale(_PROBE_EVERY_PX))
             gaps[ground] = apply_affine(outline & extents[ground], ground.grid.transform)
     return gaps
+
+
+def _hidden_probes(seen: Observation) -> Ids:
+    return (seen.centres[seen.unseen_before()] // _PROBE_EVERY_PX).astype(int)
 
 
 def _covered_by_both(ground: Ground) -> Any:

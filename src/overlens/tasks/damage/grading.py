@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 import shapely
@@ -60,8 +61,10 @@ def grade(
 ) -> list[Grades]:
     """Return each store's grades, with embeddings if given their `width`. Rows in no block are not observed."""
     results = {store: Grades.unobserved(len(store), len(model.card.classes), width) for store in stores}
-    with closing(survey.aligned(blocks, lambda seen: (seen.block, _grade(seen, model, width)), "Grading")) as graded:
+    with closing(survey.aligned(blocks, partial(_grade, model, width), "Grading")) as graded:
         for block, grades in graded:
+            strips = dict(enumerate(block.ground.pairing.strips))
+            grades.before[:], grades.after[:] = ([*map(strips.get, side)] for side in (grades.before, grades.after))
             # A footprint can be in the bounds of two pairings, of which only one shows it.
             news = np.not_equal(grades.hidden_by, NO_IMAGERY) | grades.spurious | bool(block.borrowed)
             results[block.store].put(block.rows, grades, news)
@@ -77,7 +80,8 @@ def grade_located(
     return [(located.distinct(grades.spurious), grades) for located, grades in zip(found, results, strict=True)]
 
 
-def _grade(seen: Observation, model: Classifier, width: int) -> Grades:
+def _grade(model: Classifier, width: int, seen: Observation) -> Grades:
+    """Return a block's grades, with each strip as its number."""
     block, card = seen.block, model.card
     grid, strips = block.ground.grid, block.ground.pairing.strips
     grades = Grades.unobserved(len(block.rows), len(card.classes), width)
@@ -100,9 +104,9 @@ def _grade(seen: Observation, model: Classifier, width: int) -> Grades:
     views = np.column_stack([seen.before.strip, seen.after.strip])[members]
     for before, after in np.unique(views, axis=0).tolist():
         rows = members[(views == (before, after)).all(axis=1)]
-        grades.after[rows], grades.after_file[rows] = strips[after], files(after, rows)
+        grades.after[rows], grades.after_file[rows] = after, files(after, rows)
         grades.offset_m[rows] = in_metres(seen.offsets.known(after))
         if before != NONE:
-            grades.before[rows], grades.before_file[rows] = strips[before], files(before, rows)
+            grades.before[rows], grades.before_file[rows] = before, files(before, rows)
             grades.shift_m[rows] = in_metres(seen.offsets.between(before, after))
     return grades

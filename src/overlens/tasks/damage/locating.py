@@ -9,7 +9,7 @@ import pyarrow
 import shapely
 
 from overlens.arrays import Ids, Mask, Shapes
-from overlens.errors import ImageryError
+from overlens.engine.compute import NoValidPixelError
 from overlens.groups import connected_groups
 from overlens.imagery.ground import reproject, reproject_extent
 from overlens.imagery.mosaic import Mosaic
@@ -73,7 +73,7 @@ def locate(
     plan = _plan_search(grounds, survey, areas)
     within = [area for *_, area in plan.values()]
     # Grading is scored by pixels, which plain outlines follow more closely.
-    search = Search(list(plan), [localiser], areas=within, tile=tile, workers=survey.workers, outlines="plain")
+    search = Search(list(plan), [localiser], areas=within, tile=tile, compute=survey.compute, outlines="plain")
     parts: defaultdict[Ground, list[tuple[Any, Ids]]] = defaultdict(list)
     at_edges: defaultdict[Ground, list[tuple[Any, int]]] = defaultdict(list)
     edges = {mosaic: shapely.union_all(mosaic.outlines).boundary for mosaic in plan}
@@ -93,7 +93,8 @@ def locate(
         at_edges[ground] += [(shape, number) for shape in shapes[cut]]
         parts[ground].append((ShapeStore.of(shapes[~cut], None).wkb, np.full((~cut).sum(), number)))
     if not any(run.valid_pixels for run in search.runs):
-        raise ImageryError(f"{search.runs[0].mosaic.name} has no valid pixel to search. Check its nodata value.")
+        name = search.runs[0].mosaic.name
+        raise NoValidPixelError(f"{name} has no valid pixel to search. Check its nodata value.")
     located = []
     for ground in grounds:
         wkbs, numbers = zip(*parts[ground], _joined_at_seams(at_edges[ground], ground), strict=True)

@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
 from overlens.arrays import Floats, Ids
-from overlens.engine.cells import Readers, group_by_cell
-from overlens.engine.workers import map_in_order
-from overlens.imagery.reader import limited_cache
+from overlens.engine.cells import group_by_cell
+from overlens.engine.compute import Compute
+from overlens.engine.readers import Readers
+from overlens.engine.stages import Stage
 from overlens.labels.store import ShapeStore
 from overlens.models.card import Framing
 from overlens.models.classifier import Classifier
 from overlens.progress import Progress
-from overlens.tasks.damage.views import NONE, Block, Ground, Observation
+from overlens.tasks.damage.views import NONE, Block, Ground, Method, Observation
 
 Result = TypeVar("Result")
 
@@ -37,57 +39,52 @@ class Survey:
     """What observing needs besides the blocks."""
 
     def __init__(
-        self, framing: Framing, workers: int, progress: Progress, *, room: float = 1, align: bool = True
+        self, framing: Framing, compute: Compute, progress: Progress, *, room: float = 1, align: bool = True
     ) -> None:
-        self.workers, self.progress = workers, progress
-        self._framing, self._room, self._align = framing, room, align
-        self._clouds = Classifier("clouds", "classify")
+        self.compute, self.progress = compute, progress
+        self._method = Method(framing, Classifier("clouds", "classify", device=compute.device), room, align)
 
     def each(
         self, blocks: Sequence[Block], use: Callable[[Observation], Result], stage: str
     ) -> Generator[Result, None, None]:
         """Yield what `use` makes of each block, in order."""
         grounds = dict.fromkeys(block.ground for block in blocks)
-        read = [(strip.mosaic, ground.grid) for ground in grounds for strip in ground.pairing.strips]
-        done, total = 0, sum(len(block.rows) + _READING_COST for block in blocks)
-
-        def work(block: Block) -> Result:
-            return use(Observation(block, readers, self._framing, self._clouds, self._room, self._align))
-
-        # A row of blocks from before and one from after.
-        cache = limited_cache([mosaic for mosaic, _ in read], [grid for _, grid in read], 3 * CELL_PX)
-        with cache, Readers() as readers, closing(map_in_order(work, blocks, self.workers)) as results:
-            for block, result in zip(blocks, results, strict=True):
-                done += len(block.rows) + _READING_COST
-                self.progress(stage, done, total)
-                yield result
+        scenes = [(strip.mosaic, ground.grid) for ground in grounds for strip in ground.pairing.strips]
+        work, sizes = partial(_observe, self._method, use), [len(block.rows) + _READING_COST for block in blocks]
+        rows = 3 * CELL_PX  # a row of blocks from before, and one from after
+        return self.compute.map(Stage(stage, work, blocks, sizes, scenes, rows), self.progress)
 
     def aligned(
         self, blocks: Sequence[Block], use: Callable[[Observation], Result], stage: str
-    ) -> Generator[Result, None, None]:
-        """As `each`. A block that cannot be aligned by itself comes again, with its neighbours' offsets."""
+    ) -> Generator[tuple[Block, Result], None, None]:
+        """As `each`, with the blocks. One that cannot be aligned alone comes again, with its neighbours' offsets."""
         known: defaultdict[tuple[Ground, int, int], dict[tuple[int, int], Floats]] = defaultdict(dict)
         unsure = []
-
-        def with_offsets(seen: Observation) -> tuple[Result, dict[int, Floats | None]]:
-            result = use(seen)
-            return result, {strip: seen.offsets.measured(strip) for strip in seen.strips_read}
-
-        with closing(self.each(blocks, with_offsets, stage)) as results:
+        with closing(self.each(blocks, partial(_with_offsets, use), stage)) as results:
             for block, (result, offsets) in zip(blocks, results, strict=True):
                 for strip, offset in offsets.items():
                     if offset is not None:
                         known[block.ground, block.found_in, strip][block.cell[:2]] = offset
                 if missing := [strip for strip, offset in offsets.items() if offset is None]:
                     unsure.append((block, missing))
-                yield result
+                yield block, result
 
         again = []
         for block, strips in unsure:
             nearby = {strip: _nearby(block, known[block.ground, block.found_in, strip]) for strip in strips}
             if borrowed := {s: offset for s, offset in nearby.items() if np.hypot(*offset) > _WORTH_BORROWING_PX}:
                 again.append(replace(block, borrowed=borrowed))
-        yield from self.each(again, use, "Aligning from neighbours")
+        with closing(self.each(again, use, "Aligning from neighbours")) as repeated:
+            yield from zip(again, repeated, strict=True)
+
+
+def _observe(method: Method, use: Callable[[Observation], Result], readers: Readers, block: Block) -> Result:
+    return use(Observation(block, readers, method))
+
+
+def _with_offsets(use: Callable[[Observation], Result], seen: Observation) -> tuple[Result, dict[int, Floats | None]]:
+    result = use(seen)  # which decides what is read
+    return result, {strip: seen.offsets.measured(strip) for strip in seen.strips_read}
 
 
 def _nearby(block: Block, offsets: dict[tuple[int, int], Floats]) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from overlens.arrays import Floats, Ids, Mask, Pixels
-from overlens.engine.cells import Readers
+from overlens.engine.readers import Readers
 from overlens.imagery.alignment import MAX_SHIFT_M
 from overlens.imagery.grid import Grid, Scale, Window, plan_shared_grid
 from overlens.imagery.pairings import Pairing
@@ -71,6 +71,16 @@ class Block:
     borrowed: Mapping[int, Floats] = field(default_factory=dict)  # offsets from nearby blocks, by strip
 
 
+@dataclass(frozen=True)
+class Method:
+    """How every block is observed."""
+
+    framing: Framing
+    clouds: Classifier
+    room: float  # how many times wider than its framing a cut-out is
+    align: bool
+
+
 class Choice(NamedTuple):
     """One side's view of each building."""
 
@@ -96,14 +106,12 @@ class _Images(dict[int, Image | None]):
 class Observation:
     """A block's imagery, each strip read at most once, and the views chosen from it."""
 
-    def __init__(
-        self, block: Block, readers: Readers, framing: Framing, clouds: Classifier, room: float, align: bool
-    ) -> None:
+    def __init__(self, block: Block, readers: Readers, method: Method) -> None:
         self.block = block
-        self._clouds, self._align = clouds, align
+        self._clouds, self._align = method.clouds, method.align
         grid = block.ground.grid
         shapes = grid.to_pixels(block.store.repaired(block.rows), block.store.crs)
-        squares = frame(shapely.bounds(shapes), framing, grid.gsd, _MAX_SIDE_M / grid.gsd) * (1, 1, room)
+        squares = frame(shapely.bounds(shapes), method.framing, grid.gsd, _MAX_SIDE_M / grid.gsd) * (1, 1, method.room)
         self.centres = squares[:, :2]  # on the grid
         needed = covering(squares).grown(round(MAX_SHIFT_M / grid.gsd))
         cell = block.cell

@@ -10,7 +10,7 @@ from affine import Affine
 
 from overlens.arrays import Floats, Ids, Mask
 from overlens.engine.blocks import View
-from overlens.engine.cells import Readers
+from overlens.engine.readers import Readers
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.sampling import pixel_centres
 from overlens.models.card import NO_DATA

@@ -1,6 +1,5 @@
 """Turn a run's patches into its output, rasters or polygons, and add up the classes on the way."""
 
-import tempfile
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ import shapely
 
 from overlens.engine.workers import map_in_order
 from overlens.errors import OutputError
-from overlens.files import check_output, publishing, require_apart
+from overlens.files import check_output, publishing, remove_drafts, require_apart, scratch_beside
 from overlens.imagery.grid import Window
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.labels.output import Features
@@ -81,13 +80,16 @@ class RasterOutput:
     def write(
         self, patches: Iterable[Patch], model: LandCoverModel, *, confidence: bool, workers: int, progress: Progress
     ) -> None:
+        first, *others = (each for file in self.files.values() for each in (file, *companions(file)))
+        remove_drafts(self.files.values())
         with ExitStack() as stack:
             if not self._path.exists():
                 stack.callback(_remove_if_empty, self._path)
+            first_draft = stack.enter_context(publishing(first, overwrite=self._overwrite, companions=others))
             journals, conversions = {}, []
             for sheet, file in self.files.items():
-                draft = stack.enter_context(publishing(file, overwrite=self._overwrite, companions=companions(file)))
-                journals[sheet] = ids, percent = _open_journals(sheet, draft.parent)
+                draft = first_draft if file == first else first_draft.with_name(file.name)
+                journals[sheet] = ids, percent = _open_journals(sheet, draft)
                 stated = sheet.mosaic.stated_gsd and sheet.grid.gsd
                 tags = {MODEL_TAG: model.path.name} | ({GSD_TAG: repr(stated)} if stated else {})
                 conversions.append(
@@ -110,8 +112,8 @@ def polygons(
 ) -> Generator[Features, None, None]:
     """Yield a polygon for each connected region. A sheet's patches must come together, with their confidence."""
     for sheet, own in groupby(patches, key=lambda patch: patch.sheet):
-        with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
-            ids, percent = _open_journals(sheet, Path(scratch))
+        with scratch_beside(output) as scratch:
+            ids, percent = _open_journals(sheet, scratch / output.name)
             corners: set[tuple[int, int]] = set()
             for patch in own:
                 _record(patch, ids, percent)
@@ -134,8 +136,8 @@ def _as_features(regions: list[Region], sheet: Sheet, classes: Sequence[str], cr
     return Features(shapely.orient_polygons(reproject(shapes, sheet.grid.crs, crs)), columns)
 
 
-def _open_journals(sheet: Sheet, folder: Path) -> tuple[Journal, Journal]:
-    return Journal(folder / "ids.journal", sheet.grid), Journal(folder / "confidence.journal", sheet.grid)
+def _open_journals(sheet: Sheet, draft: Path) -> tuple[Journal, Journal]:
+    return Journal(Path(f"{draft}.ids"), sheet.grid), Journal(Path(f"{draft}.confidence"), sheet.grid)
 
 
 def _record(patch: Patch, ids: Journal, percent: Journal) -> None:

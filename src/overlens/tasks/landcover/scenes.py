@@ -3,22 +3,20 @@
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import shapely
 
+from overlens.arrays import Ids
 from overlens.engine.blocks import DEFAULT_TILE, block_side, plan_blocks, read_block
-from overlens.engine.cells import Readers
+from overlens.engine.compute import Compute
+from overlens.engine.readers import Readers
 from overlens.engine.scenes import SceneRun, run_blocks
-from overlens.engine.workers import core_count
-from overlens.errors import require_positive
 from overlens.imagery.bands import HEIGHT
 from overlens.imagery.describe import assumptions, missing_bands
 from overlens.imagery.grid import Window
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import Reader
 from overlens.models.grids import frame_px, grid_for
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress, silent
@@ -46,14 +44,13 @@ class Mapping:
         self,
         mosaics: Sequence[Mosaic],
         model: LandCoverModel,
+        compute: Compute,
         *,
         areas: Sequence[Any] | None = None,
         tile: int | None = None,
-        workers: int | None = None,
         joined: bool = False,
     ) -> None:
-        require_positive(workers=workers)
-        self.workers = workers or core_count()
+        self.model, self._compute = model, compute
         self.runs = []
         for mosaic, area in zip(mosaics, areas or [None] * len(mosaics), strict=True):
             model.require_height_of(mosaic)
@@ -65,27 +62,13 @@ class Mapping:
             side = block_side(model.card, grid, tile, min(DEFAULT_TILE, max(_LEAST_TILE, fitting)))
             blocks = plan_blocks(mosaic, grid, side, area)
             self.runs.append(CoverRun(mosaic.with_bands(model.card.bands[3:]), grid, blocks, sheets=sheets, area=area))
-        # With fewer blocks than cores, the spare ones work inside the network.
-        threads = self.workers // max(1, sum(len(run.blocks) for run in self.runs))
-        self.model = LandCoverModel(model.name, threads) if threads > 1 else model
 
     def patches(self, progress: Progress = silent, *, confidence: bool = False) -> Generator[Patch, None, None]:
         """Yield patches that between them give each valid pixel once. Only those of a rotated sheet overlap."""
-
-        def work(run: CoverRun, reader: Reader, block: Window) -> tuple[int, list[Patch]]:
-            if (view := read_block(reader, self.model.card, block, EDGE_PX)) is None:
-                return 0, []
-            painter = Painter(view, run.grid, self.model(view.image.pixels), masks, overlapping=len(run.sheets) > 1)
-            sheets = (run.sheets[i] for i in np.sort(run.index.query(block.grown(1).box)))
-            patches = [patch for sheet in sheets if (patch := painter.paint(sheet, run.area, confidence))]
-            return int(view.image.valid[view.core.within(view.window)].sum()), patches
-
-        halo, stage = self.model.card.halo, "Mapping land cover"
-        results = run_blocks(self.runs, work, halo=halo, workers=self.workers, progress=progress, stage=stage)
-        with Readers() as masks, closing(results):
-            for run, _, (valid_pixels, patches) in results:
-                run.valid_pixels += valid_pixels
-                yield from patches
+        work = partial(_paint_block, self.model, confidence)
+        with closing(run_blocks("Mapping land cover", self.runs, work, self.model, self._compute, progress)) as results:
+            for run, _, painted in results:
+                yield from (Patch(run.sheets[number], *pixels) for number, pixels in painted.items())
 
     def notes(self) -> list[str]:
         card, mosaics = self.model.card, [run.mosaic for run in self.runs]
@@ -98,3 +81,20 @@ class Mapping:
                 "Give the true size with --gsd."
             )
         return notes + missing_bands(mosaics, [role for role in card.bands[3:] if role != HEIGHT])
+
+
+def _paint_block(
+    model: LandCoverModel, confidence: bool, readers: Readers, run: CoverRun, block: Window
+) -> tuple[int, dict[int, tuple[Window, Ids, Ids | None]]]:
+    """Return a block's number of valid pixels, and its patch of each sheet by that sheet's number."""
+    with readers.borrow(run.mosaic, run.grid) as reader:
+        view = read_block(reader, model.card, block, EDGE_PX)
+    if view is None:
+        return 0, {}
+    painter = Painter(view, run.grid, model(view.image.pixels), readers, overlapping=len(run.sheets) > 1)
+    painted = {
+        number: (patch.window, patch.ids, patch.confidence)
+        for number in sorted(run.index.query(block.grown(1).box).tolist())
+        if (patch := painter.paint(run.sheets[number], run.area, confidence))
+    }
+    return int(view.image.valid[view.core.within(view.window)].sum()), painted

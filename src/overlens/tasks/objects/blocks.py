@@ -8,9 +8,10 @@ import shapely
 
 from overlens.boxes import bounds_of
 from overlens.engine.blocks import block_side, near_area, plan_blocks
+from overlens.engine.readers import Readers
+from overlens.engine.scenes import SceneRun
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import Reader
 from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
 from overlens.tasks.objects.suppression import Sighting, suppress
@@ -33,12 +34,15 @@ def plan(mosaic: Mosaic, grid: Grid, card: DetectorCard, tile: int | None, area:
     return near_area([block for block in blocks if len(files.query(block.box))], grid, area)
 
 
-def detect_block(reader: Reader, model: Detector, block: Window, min_score: float) -> tuple[Sighting, int] | None:
-    """Return the boxes that a block answers for, and its number of valid pixels; None if it is empty."""
-    card, scene = model.card, reader.grid.window
+def detect_block(
+    model: Detector, min_score: float, readers: Readers, run: SceneRun, block: Window
+) -> tuple[int, Sighting | None]:
+    """Return a block's number of valid pixels and, if it has any, the boxes that it answers for."""
+    card, scene = model.card, run.grid.window
     window = _window(block, scene, card)
-    if (image := reader.read(window)) is None or not (valid := int(image.valid[block.within(window)].sum())):
-        return None
+    image = readers.read(run.mosaic, run.grid, window)
+    if image is None or not (valid := int(image.valid[block.within(window)].sum())):
+        return 0, None
     found = model(image.pixels, min_score)
     cols, rows = found.boxes[:, :2].clip(0, np.array(window.shape[::-1]) - 1).astype(int).T
     found = suppress(found.where(image.valid[rows, cols]), card.thresholds.overlap).moved(window.left, window.top)
@@ -49,7 +53,7 @@ def detect_block(reader: Reader, model: Detector, block: Window, min_score: floa
     cut = (((bounds - inner) * outwards > 0) & goes_on).any(axis=1)
     reaches = ((bounds[:, [2, 3, 0, 1]] - block) * outwards < 0).all(axis=1)
     own = ((centres - block.grown(_SHARED_PX)) * outwards < 0).all(axis=1) | cut & reaches
-    return Sighting(found.where(own), cut[own], np.tile(window, (own.sum(), 1))), valid
+    return valid, Sighting(found.where(own), cut[own], np.tile(window, (own.sum(), 1)))
 
 
 def _window(block: Window, scene: Window, card: DetectorCard) -> Window:

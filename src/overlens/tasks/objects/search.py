@@ -2,20 +2,19 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from overlens.boxes import Detections, bounds_of, from_bounds, longest_sides
+from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun, run_blocks
-from overlens.engine.workers import core_count
-from overlens.errors import require_positive
 from overlens.files import PathLike
 from overlens.imagery.describe import assumptions
-from overlens.imagery.grid import Grid, Window
+from overlens.imagery.grid import Grid
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.reader import Reader
 from overlens.labels.boxes.families import families_of, read_hierarchy
 from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
@@ -55,20 +54,19 @@ class Search:
         *,
         areas: Sequence[Any] | None,
         tile: int | None,
-        workers: int | None,
+        compute: Compute,
         second_look: PathLike | None = None,
         hierarchy: PathLike | None = None,
     ) -> None:
-        require_positive(workers=workers)
-        self.workers = workers or core_count()
-        self.model = Detector(model)
+        self._compute = compute
+        self.model = Detector(model, device=compute.device)
         card = self.model.card
         relatives = card.families if hierarchy is None else read_hierarchy(hierarchy)
         self._second_look = None
         if second_look is not None:
             from overlens.tasks.objects.second_look import SecondLook  # loads Arrow and a second GDAL
 
-            self._second_look = SecondLook(str(second_look), card.classes, relatives, self.workers)
+            self._second_look = SecondLook(str(second_look), card.classes, relatives, compute)
         self.classes = self._second_look.classes if self._second_look else card.classes
         self.families = families_of(self.classes, relatives) if relatives else {}
         self._areas: dict[SceneRun, Any] = {}
@@ -79,45 +77,42 @@ class Search:
             self.runs.append(passes[0])
             self._areas[passes[0]] = area
             self._passes |= {run: (passes[0], level) for level, run in enumerate(passes)}
-        if (threads := self.workers // max(1, sum(len(run.blocks) for run in self.runs))) > 1:
-            self.model = Detector(model, threads)
 
     def detections(self, min_score: float, progress: Progress) -> Generator[tuple[SceneRun, Detections], None, None]:
         """Yield each scene that has blocks with all its objects, from the highest score down."""
-        card = self.model.card
-
-        def work(run: SceneRun, reader: Reader, block: Window) -> tuple[Sighting, int] | None:
-            return detect_block(reader, self.model, block, min_score)
-
-        results = run_blocks(
-            list(self._passes), work, halo=card.halo, workers=self.workers, progress=progress, stage="Finding objects"
-        )
-        with closing(results):
-            for scene, of_scene in groupby(results, key=lambda result: self._passes[result[0]][0]):
-                passes = [
-                    self._of_pass(run, [result for *_, result in blocks if result])
-                    for run, blocks in groupby(of_scene, key=lambda result: result[0])
-                ]
-                yield scene, self._finish(scene, Detections.joined(passes))
+        with closing(self._first_look(min_score, progress)) as scenes:
+            if self._second_look is None:
+                yield from scenes
+                return
+            for scene, found in self._second_look(dict(scenes), progress).items():
+                yield scene, suppress(found, self.model.card.thresholds.overlap)
 
     def notes(self) -> list[str]:
         card, mosaics = self.model.card, [run.mosaic for run in self.runs]
         return assumptions(mosaics, card.scale if card.measured else None, thing="object")
+
+    def _first_look(self, min_score: float, progress: Progress) -> Generator[tuple[SceneRun, Detections], None, None]:
+        work = partial(detect_block, self.model, min_score)
+        results = run_blocks("Finding objects", list(self._passes), work, self.model, self._compute, progress)
+        with closing(results):
+            for scene, of_scene in groupby(results, key=lambda result: self._passes[result[0]][0]):
+                passes = [
+                    self._of_pass(run, [sighting for *_, sighting in blocks if sighting])
+                    for run, blocks in groupby(of_scene, key=lambda result: result[0])
+                ]
+                yield scene, self._finish(scene, Detections.joined(passes))
 
     def _finish(self, scene: SceneRun, found: Detections) -> Detections:
         card = self.model.card
         if not card.oriented:
             found = found._replace(boxes=from_bounds(bounds_of(found.boxes).clip(0, scene.grid.size * 2)))
         found = suppress(found.where(found.boxes[:, 2:4].min(axis=1) > 0), card.thresholds.overlap)
-        if (area := self._areas[scene]) is not None:
-            found = found.where(centred_in(area, found.boxes, scene.grid))
-        return suppress(self._second_look(scene, found), card.thresholds.overlap) if self._second_look else found
+        area = self._areas[scene]
+        return found if area is None else found.where(centred_in(area, found.boxes, scene.grid))
 
-    def _of_pass(self, run: SceneRun, results: list[tuple[Sighting, int]]) -> Detections:
-        if not results:
+    def _of_pass(self, run: SceneRun, sightings: list[Sighting]) -> Detections:
+        if not sightings:
             return Detections.joined([])
-        sightings, valid_pixels = zip(*results, strict=True)
-        run.valid_pixels = sum(valid_pixels)
         parts, cut, windows = zip(*sightings, strict=True)
         card, level = self.model.card, self._passes[run][1]
         found = join_cut(

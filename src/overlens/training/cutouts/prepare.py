@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from overlens.arrays import Ids, Pixels
+from overlens.engine.compute import Compute
 from overlens.labels.classed import ClassedScene
 from overlens.models.card import ClassifierCard
 from overlens.progress import Progress
@@ -68,7 +69,7 @@ def _stored(cutouts: Cutouts, card: ClassifierCard) -> list[Pixels]:
 def _site_cuts(scenes: Sequence[ClassedScene], card: ClassifierCard, workers: int, progress: Progress) -> Cuts:
     views = [View(scene.mosaics[0], scene.store, np.arange(len(scene.store))) for scene in scenes]
     cuts = cut_sites(
-        views, card, lambda c: _stored(c, card), workers=workers, progress=progress, stage=_STAGE, room=ROOM
+        views, card, lambda c: _stored(c, card), compute=Compute(workers), progress=progress, stage=_STAGE, room=ROOM
     )
     with closing(cuts):
         yield from ((scenes[view], rows, cutouts) for view, rows, cutouts in cuts)
@@ -82,7 +83,7 @@ def _damage_cuts(scenes: Sequence[ClassedScene], card: ClassifierCard, workers: 
         members = np.flatnonzero(seen.after.strip != NONE)
         return grounds[seen.block.ground], seen.block.rows[members], _stored(seen.cutouts(members), card)
 
-    return Survey(card.framing, workers, progress, room=ROOM).each(blocks, use, _STAGE)
+    return Survey(card.framing, Compute(workers), progress, room=ROOM).each(blocks, use, _STAGE)
 
 
 def _places(scene: ClassedScene, *, split: bool) -> list[str]:

@@ -1,0 +1,134 @@
+"""The client's side of a cluster: hand out a stage's jobs, and collect their results in order.
+
+Each worker is sent the whole stage once, model and all. A task is then only the stage's token and a job's number,
+so that no URL or shape reaches Dask's keys or logs.
+"""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
+
+from overlens.engine import serving
+from overlens.engine.cluster import ClusterError, require_same_version
+from overlens.engine.journal import Page
+from overlens.engine.packing import Packed
+from overlens.engine.stages import Stage
+from overlens.errors import OverlensError
+from overlens.links import without_secrets
+
+log = logging.getLogger(__name__)
+
+_JOBS_AHEAD_PER_THREAD = 4
+_POLL_S, _COUNT_EVERY_S = 0.005, 1
+_WITHOUT_WORKERS_S = 60  # time enough for a lost one to be started again
+
+
+class Dispatch:
+    def __init__(self, client: Any, stage: Stage[Any, Any], page: Page) -> None:
+        from distributed import as_completed
+
+        self._client, self._count, self._page = client, len(stage.jobs), page
+        self._token, self._parcel = uuid.uuid4().hex, serving.wrap(stage)
+        self._running: dict[Any, int] = {}  # each future's job
+        self._finished: dict[int, Packed] = {}
+        self._arrivals: Any = as_completed(loop=client.loop, with_results=True, raise_errors=False)  # type: ignore[no-untyped-call]
+        self._threads, self._counted = 1, -float("inf")
+        self._deadline: float | None = None  # for a worker to join
+
+    def results(self) -> Iterator[Packed]:
+        try:
+            self._deliver()
+            started = 0
+            for job in range(self._count):
+                while True:
+                    self._count_threads()
+                    end = min(self._count, job + _JOBS_AHEAD_PER_THREAD * self._threads)
+                    # Jobs go out in lots, which cost the scheduler far less than as many single ones.
+                    if end - started >= self._threads or started < end == self._count:
+                        self._start(range(started, end))
+                        started = end
+                    self._collect()
+                    if job in self._finished:
+                        break
+                    time.sleep(_POLL_S)
+                yield self._finished.pop(job)
+        except OSError as error:
+            raise _lost(error) from None
+
+    def close(self) -> None:
+        """Leave nothing of the stage on the cluster."""
+        self._arrivals.clear()
+        with suppress(OSError):
+            if self._client.status == "running":
+                self._client.cancel(list(self._running))
+                self._client.run(serving.forget, self._token, on_error="ignore")
+
+    def _deliver(self) -> None:
+        """Send the stage to the workers that lack it."""
+        require_same_version(self._client)
+        holding = self._client.run(serving.holds, self._token, on_error="ignore")
+        if lacking := [worker for worker, holds in holding.items() if not holds]:
+            self._client.run(serving.receive, self._token, self._parcel, workers=lacking, on_error="ignore")
+
+    def _count_threads(self) -> None:
+        if (now := time.monotonic()) - self._counted < _COUNT_EVERY_S:
+            return
+        threads = sum(self._client.nthreads().values())
+        if threads:
+            self._deadline = None
+        elif self._deadline is None:
+            log.warning("The cluster has lost all its workers. Waiting %d s for one.", _WITHOUT_WORKERS_S)
+            self._deadline = now + _WITHOUT_WORKERS_S
+        elif now > self._deadline:
+            raise ClusterError("The cluster has no workers left. Start some, and run the same command again.")
+        self._threads, self._counted = max(1, threads), now
+
+    def _start(self, jobs: range) -> None:
+        self._finished |= {job: kept for job in jobs if (kept := self._page.get(job))}
+        self._submit([job for job in jobs if job not in self._finished])
+
+    def _submit(self, jobs: list[int]) -> None:
+        if jobs:
+            keys = [f"overlens-{uuid.uuid4().hex}" for _ in jobs]
+            futures = self._client.map(serving.perform, [self._token] * len(jobs), jobs, key=keys)
+            self._running.update(zip(futures, jobs, strict=True))
+            self._arrivals.update(futures)
+
+    def _collect(self) -> None:
+        again = []
+        for future, reply in self._arrivals.next_batch(block=False):
+            job, status = self._running.pop(future), future.status
+            if isinstance(reply, bytes):
+                self._finished[job] = Packed(reply)
+                self._page.put(job, self._finished[job])
+            elif reply is None:  # from a worker that has just joined
+                again.append(job)
+            else:
+                raise self._failure(reply[1] if status == "error" else reply)
+            future.release()
+        if again:
+            self._deliver()
+            self._submit(again)
+
+    def _failure(self, error: BaseException) -> BaseException:
+        from distributed import KilledWorker
+
+        if isinstance(error, OverlensError):
+            return error
+        if isinstance(error, CancelledError):
+            return _lost(error)
+        if isinstance(error, KilledWorker):
+            return ClusterError(
+                "One block has ended several workers, perhaps for lack of memory. Give them more, or a smaller --tile."
+            )
+        require_same_version(self._client)
+        return ClusterError(f"The cluster failed on a block: {without_secrets(repr(error))}. Its logs say more.")
+
+
+def _lost(error: BaseException) -> ClusterError:
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return ClusterError(f"The connection to the cluster was lost: {cause}. Run the same command again to carry on.")
