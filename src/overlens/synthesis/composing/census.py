@@ -38,6 +38,11 @@ class SourceImage:
         return shapely.STRtree(self.grid.to_pixels(shapes, self.grid.crs))
 
     @cached_property
+    def centres(self) -> Any:
+        """Those of the usable labels."""
+        return shapely.STRtree(shapely.points(self.boxes[self.usable, :2] * self.grid.gsd))
+
+    @cached_property
     def area(self) -> float:
         return self.grid.window.area * self.grid.gsd**2
 
@@ -96,7 +101,9 @@ class Census:
     def group_of(specimen: Specimen, reach: float) -> list[Specimen]:
         """Return an object and then its neighbours within `reach`, from the nearest."""
         source = specimen.source
-        others = source.usable[source.usable != specimen.number]
+        square = shapely.box(*(specimen.centre - reach), *(specimen.centre + reach))
+        near = source.usable[np.sort(source.centres.query(square))]
+        others = near[near != specimen.number]
         boxes = source.boxes[others] * source.grid.gsd
         distances = np.hypot(*(boxes[:, :2] - specimen.centre).T)
         nearest = np.argsort(distances, kind="stable")[: _LARGEST_GROUP - 1]
