@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import threading
 import zipfile
@@ -82,7 +83,7 @@ def test_a_mosaic_looks_the_same_at_every_zoom_and_is_clear_where_it_has_no_data
     assert not (tmp_path / "out").exists()
 
 
-def test_a_crowd_becomes_dots_and_is_still_counted_exactly(tmp_path):
+def test_a_crowd_becomes_dots_and_is_still_counted_exactly(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     x, y = rng.uniform(0, 3000, (2, 8000)) + np.array([[500_000], [5_000_000]])
     grades, scores = rng.choice(GRADES, 8000, p=(0.7, 0.1, 0.1, 0.1)), rng.uniform(size=8000).round(2)
@@ -99,8 +100,11 @@ def test_a_crowd_becomes_dots_and_is_still_counted_exactly(tmp_path):
         _, dots = decoded(site.get(f"{url}/tiles/{far}").content, tmp_path, "dots")
         assert 100 < len(dots["kind"]) < 2000
         assert 0.6 < (dots["kind"] == 0).mean() < 0.8
-        _, dots = decoded(site.get(f"{url}/tiles/{far}?hide=0&score=0.5").content, tmp_path, "dots")
+        _, dots = decoded(filtered := site.get(f"{url}/tiles/{far}?hide=0&score=0.5").content, tmp_path, "dots")
         assert scores[dots["mvt_id"]].min() >= 0.5
+        monkeypatch.setattr("overlens.app.shown._AT_ONCE", 900)
+        assert site.get(f"{url}/tiles/{far}?hide=0&score=0.5").content == filtered
+        assert sum(counts(site, url, score=0.1).values()) == (scores >= 0.1).sum()
         assert GRADES[0] not in grades[dots["mvt_id"]]
 
         near, (row, col) = pixel_of(shapely.Point(x[0], y[0]), UTM, 17)
@@ -173,6 +177,48 @@ def test_a_run_keeps_to_its_area_and_lies_on_its_imagery(tmp_path, bright, trans
         assert counts(site, url) == {"building": 2}
         roof = shapely.geometry.shape(site.ask(f"{url}/features/0")["geometry"])
         assert colour_at(site, f"{site.place()}/imagery/after", roof.centroid, WGS84, 17)[0].min() > 220
+
+
+@pytest.mark.parametrize(
+    ("transform", "crs"),
+    [
+        (Affine(0.5, 0, 819_390, 0, -0.5, 8_118_060), "EPSG:32760"),
+        (Affine(4.5e-6, 0, 179.99942, 0, -4.5e-6, -17), WGS84),
+        (Affine(4.5e-6, 0, -180.00058, 0, -4.5e-6, -17), WGS84),
+    ],
+)
+def test_a_place_across_the_antimeridian_is_in_one_piece(tmp_path, bright, transform, crs):
+    roofs = shapely.box(*np.array([(20, 20, 50, 50), (105, 60, 150, 90), (200, 170, 230, 200)]).T)
+    scene = painted(roofs).but(transform=transform, crs=crs).save(tmp_path / "in" / "scene.tif")
+    overlens.buildings(scene, result := tmp_path / "in" / "found.geojson", model=bright, workers=1)
+    assert np.ptp(shapely.get_coordinates(read_layer(result)[0])[:, 0]) > 359
+    with serving([tmp_path / "in", bright], tmp_path / "out") as site:
+        assert [(place["images"], place["results"]) for place in site.ask("/api/places")["places"]] == [(1, 1)]
+        (url, info), (west, south, east, north) = site.layer(), site.ask(site.place())["bounds"]
+        assert east - west < 0.002
+        for feature in range(3):
+            roof = shapely.geometry.shape(site.ask(f"{url}/features/{feature}")["geometry"])
+            assert colour_at(site, f"{site.place()}/imagery/after", roof.centroid, WGS84, 17)[0].min() > 220
+            assert counts(site, url, corners(roof.centroid.buffer(1e-5))) == {"building": 1}
+        northern = corners(shapely.box(west, (south + north) / 2, east, north))
+        site.ask(f"{url}/edits", {"action": "add", "corners": northern, "tab": "", "layout": info["layout"]})
+        assert np.ptp(Reviews(result).current()[-1].shape.bounds[::2]) < 0.002
+        width, height = map(int, re.search(r'"Map" viewBox="0 0 (\d+) (\d+)', site.get(f"{url}/report").text).groups())
+        assert 0.5 < width / height < 2
+        assert site.run(id_of(bright), area=northern).get("error") is None
+        assert counts(site, site.layer()[0]) == {"building": 2}
+    with serving([result], tmp_path / "out") as site:
+        assert np.ptp(site.ask(site.place())["bounds"][::2]) < 0.002
+
+
+def test_tiles_and_dates_on_both_sides_of_the_antimeridian_are_one_place(tmp_path):
+    scene = painted(ROOFS).but(transform=Affine(0.5, 0, 819_390, 0, -0.5, 8_118_060), crs="EPSG:32760")
+    for left, right in ((0, 60), (60, 200), (200, 256)):
+        scene.crop(left, 0, right, 256).save(tmp_path / "in" / f"post-{left}.tif")
+    scene.but(transform=Affine(4.5e-6, 0, 179.99942, 0, -4.5e-6, -17), crs=WGS84).save(tmp_path / "in" / "pre.tif")
+    with serving([tmp_path / "in"], tmp_path / "out") as site:
+        assert [place["images"] for place in site.ask("/api/places")["places"]] == [4]
+        assert list(site.ask(site.place())["sides"]) == ["before", "after"]
 
 
 def test_results_are_kept_downloaded_and_found_again(tmp_path, bright):

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import painted, read_layer, write_vectors
 from web import PATIENCE_S, serving
 
-from overlens.app.serving import STATIC
+from overlens.app import STATIC
 from overlens.imagery.ground import WGS84, reproject
 from overlens.review.store import Reviews
 

@@ -22,7 +22,7 @@ from overlens.labels.names import GRADES
 from overlens.labels.output import Features, VectorOutput
 from overlens.models.head import HeadFile
 from overlens.models.int8 import write_int8
-from overlens.review.embeddings import has_embeddings, read_embeddings
+from overlens.review.embeddings import read_embeddings
 from overlens.review.fitting import probabilities_of
 from overlens.review.origin import Origin
 from overlens.review.queue import most_informative, next_to_review
@@ -281,12 +281,11 @@ def test_a_refit_learns_from_corrections_and_is_a_model(scene, disaster, tmp_pat
 
 def test_embeddings_made_later_are_those_of_the_run(scene, disaster, tmp_path):
     copy = Reviews(shutil.copy(scene[0].path, tmp_path / "copy.gpkg"))
-    assert not has_embeddings(copy)
+    assert read_embeddings(copy) is None
     for options, message in (({}, "--post"), ({"scenes": disaster.post}, "--pre")):
         with pytest.raises(overlens.OverlensError, match=message):
             overlens.refit(copy, **options)
     overlens.refit(copy, scenes=disaster.post, pre=disaster.pre, workers=1)
-    assert has_embeddings(copy)
     np.testing.assert_allclose(read_embeddings(copy), read_embeddings(scene[0]), atol=0.01)
     with pytest.raises(overlens.OverlensError, match="part of the input"):
         overlens.refit(copy, regraded=copy.path, overwrite=True)

@@ -10,7 +10,7 @@ import shapely
 
 from overlens.app.catalogue import Options
 from overlens.app.guard import Access
-from overlens.app.serving import create_server
+from overlens.app.server import create_server
 from overlens.app.workspace import Workspace
 from overlens.imagery.ground import WGS84, reproject
 

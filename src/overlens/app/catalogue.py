@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import shapely
 
-from overlens.app.frames import fits_the_map
+from overlens.app.frames import mercator_for
 from overlens.app.whereabouts import Gazetteer, Whereabouts, is_cover
 from overlens.errors import LabelError, OverlensError
 from overlens.files import files_under
@@ -157,7 +157,7 @@ def _places_of(sources: list[Source]) -> list[Entry]:
     folders, kinds = defaultdict(list), defaultdict(list)
     for source in sources:
         if source.placed_by:  # what is off the map, such as a picture of the whole world, keeps to its own CRS
-            kinds[fits_the_map(source.outline.bounds, source.crs) or source.crs].append(source)
+            kinds[bool(mercator_for([(source.outline.bounds, source.crs)])) or source.crs].append(source)
         else:
             folders[_home(source.path)].append(source.path)
     places = [_entry(files) for files in folders.values()]

@@ -23,7 +23,6 @@ from overlens.imagery.ground import apply_affine, areas_m2, reproject, reproject
 from overlens.imagery.handles import Handles
 from overlens.imagery.sampling import nearest, pixel_centres
 from overlens.imagery.source import Source, open_source
-from overlens.imagery.tile_names import WEB_MERCATOR
 from overlens.models.card import NO_DATA
 from overlens.tasks.landcover.rasters import class_names, read_padded
 
@@ -32,11 +31,11 @@ _BLOCK_PX = 1024
 
 class Cover:
     def __init__(self, path: Path, files: Sequence[Path], frame: Frame) -> None:
-        self.path, self.files, self._measurable = path, files, frame.measurable
+        self.path, self.files, self._measurable, self._crs = path, files, frame.measurable, frame.map_crs
         self._sources = [frame.lay(open_source(str(file))) for file in files if frame.cell_of(file.name) != NOWHERE]
         if not self._sources:
             raise LabelError(f"{path} is named after none of the images. Give it the name of its image.")
-        self._outlines = np.array([reproject_extent(s.outline, s.crs, WEB_MERCATOR) for s in self._sources])
+        self._outlines = np.array([reproject_extent(s.outline, s.crs, self._crs) for s in self._sources])
         self._handles = Handles(most_open=8)
         self._whole_block = lru_cache(maxsize=None)(self._histogram)
         with self._handles.borrow(self._sources[0]) as dataset:
@@ -55,7 +54,7 @@ class Cover:
         }
 
     def tile(self, zoom: int, window: Window, hidden: Collection[int]) -> bytes:
-        grid, ids = grid_of(window, zoom), np.full(window.shape, NO_DATA, dtype=np.uint8)
+        grid, ids = grid_of(window, zoom, self._crs), np.full(window.shape, NO_DATA, dtype=np.uint8)
         for source, _ in self._under(apply_affine(grid.window.box, grid.transform)):
             x, y = pixel_centres(grid, grid.window, source)
             needed = Window(*map(math.floor, (x.min(), y.min())), *map(math.ceil, (x.max(), y.max())))
@@ -75,12 +74,12 @@ class Cover:
         """Add up the pixels whose centres are in an area on the map."""
         pixels, metres = np.zeros(256), np.zeros(256)
         for source, shared in self._under(area):
-            inside = apply_affine(reproject_extent(shared, WEB_MERCATOR, source.crs), ~source.transform)
+            inside = apply_affine(reproject_extent(shared, self._crs, source.crs), ~source.transform)
             for block in _blocks(source, inside):
                 # Rounding must not make the border's blocks look partial.
                 whole = inside.contains(block.box.buffer(-0.25))
                 found = self._whole_block(source, block) if whole else self._histogram(source, block, inside)
-                ground = areas_m2(apply_affine(np.array([block.box]), source.transform), source.crs or WEB_MERCATOR)
+                ground = areas_m2(apply_affine(np.array([block.box]), source.transform), source.crs or self._crs)
                 pixels, metres = pixels + found, metres + found * ground[0] / block.area
         return [
             {"id": id, "count": int(pixels[id]), "area_m2": float(metres[id]) if self._measurable else None}
@@ -89,9 +88,8 @@ class Cover:
 
     def class_at(self, point: Any) -> str | None:
         for source, _ in self._under(point):
-            x, y = map(
-                math.floor, apply_affine(reproject(point, WEB_MERCATOR, source.crs), ~source.transform).coords[0]
-            )
+            pixel = apply_affine(reproject(point, self._crs, source.crs), ~source.transform)
+            x, y = math.floor(pixel.x), math.floor(pixel.y)
             with self._handles.borrow(source) as dataset:
                 if name := self._names.get(int(read_padded(dataset, Window(x, y, x + 1, y + 1))[0, 0])):
                     return name

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,25 @@ from affine import Affine
 
 from overlens.arrays import Floats, Ids, Shapes
 from overlens.errors import ImageryError
-from overlens.imagery.ground import apply_affine, parse_crs, reproject, reproject_extent, reproject_points
+from overlens.imagery.ground import (
+    affine_points,
+    apply_affine,
+    parse_crs,
+    reproject,
+    reproject_extent,
+    reproject_points,
+)
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.pairings import without_phase
 from overlens.imagery.source import Source
 from overlens.imagery.tile_names import EQUATOR_M, WEB_MERCATOR
+from overlens.review.longitudes import in_one_piece
 
 NOWHERE = -1
+_PACIFIC = "+proj=webmerc +datum=WGS84 +lon_0=180 +type=crs"  # the map, with the antimeridian down its middle
+_MERCATORS = (WEB_MERCATOR, _PACIFIC)
 _ASSUMED_GSD = 0.5
 _GUTTER = 1.04
-_POINTS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -40,15 +49,20 @@ class Frame:
 
     @property
     def on_earth(self) -> bool:
-        return self.crs == WEB_MERCATOR and self.cells[0].is_identity
+        return self.crs in _MERCATORS and self.cells[0].is_identity
+
+    @property
+    def map_crs(self) -> str:
+        """What the map's metres are in. The page is told their degrees as if it were always Web Mercator."""
+        return _PACIFIC if self.crs == _PACIFIC else WEB_MERCATOR
 
     @classmethod
     def around(cls, mosaics: Sequence[Mosaic], *, one_pair: bool = False) -> "Frame":
         first = mosaics[0]
         if not first.placed:
             return cls._side_by_side(mosaics, one_pair)
-        if all(fits_the_map(mosaic.bounds, mosaic.crs) for mosaic in mosaics):
-            return cls()
+        if crs := mercator_for((mosaic.bounds, mosaic.crs) for mosaic in mosaics):
+            return cls(crs)
         if len({source.crs for mosaic in mosaics for source in mosaic.sources}) > 1:
             raise ImageryError(
                 f"{first.name} is off Web Mercator, where files can be shown only in one CRS. Warp them."
@@ -93,20 +107,19 @@ class Frame:
 
     def points(self, points: Floats, crs: str | None, cells: Ids) -> Floats:
         """Move (n, 2) points onto the map. Those that are in no cell become NaN."""
-        matrices = np.array([*(cell[:6] for cell in self.cells), [np.nan] * 6])
-        moved = np.empty_like(points)
-        for start in range(0, len(points), _POINTS_AT_ONCE):
-            part = slice(start, start + _POINTS_AT_ONCE)
-            (x, y), (a, _, c, _, e, f) = reproject_points(points[part], crs, self.crs).T, matrices[cells[part]].T
-            moved[part] = np.column_stack([a * x + c, e * y + f])
-        return moved
+        moved = reproject_points(points, crs, self.crs)
+        if len(self.cells) == 1:
+            return moved if self.on_earth else affine_points(moved, self.cells[0])
+        a, _, c, _, e, f = np.array([*(cell[:6] for cell in self.cells), [np.nan] * 6])[cells].T
+        return np.column_stack([a * moved[:, 0] + c, e * moved[:, 1] + f])
 
     def shapes(self, shapes: Shapes, crs: str | None, cells: Ids) -> Shapes:
         of_points = np.repeat(cells, shapely.get_num_coordinates(shapes))
         return np.asarray(shapely.transform(shapes, lambda points: self.points(points, crs, of_points)))
 
     def off_the_map(self, shape: Any, crs: str | None, cell: int) -> Any:
-        return reproject(apply_affine(shape, ~self.cells[cell]), self.crs, crs)
+        moved = reproject(apply_affine(shape, ~self.cells[cell]), self.crs, crs)
+        return shapely.transform(moved, lambda points: in_one_piece(points, crs))
 
     def cells_under(self, shape: Any) -> list[int]:
         """Return the cells that a shape on the map reaches, the nearest first."""
@@ -116,9 +129,16 @@ class Frame:
         return [int(cell) for cell in np.argsort(-shared) if shared[cell]]
 
 
-def fits_the_map(bounds: Sequence[float], crs: str | None) -> bool:
-    """Web Mercator leaves out the poles, local grids, and what crosses the date line."""
-    if crs is None or parse_crs(crs).is_engineering:
-        return False
-    west, south, east, north = reproject_extent(shapely.box(*bounds), crs, WEB_MERCATOR).bounds
-    return bool(east - west < EQUATOR_M / 2 and max(-south, north, -west, east) < EQUATOR_M / 2)
+def mercator_for(extents: Iterable[tuple[Sequence[float], str | None]]) -> str | None:
+    """Return the Mercator that shows these bounds whole and together. There is none for the poles, or a local grid."""
+    boxes = [(shapely.box(*bounds), crs) for bounds, crs in extents]
+    if any(crs is None or parse_crs(crs).is_engineering for _, crs in boxes):
+        return None
+    fitting = []
+    for mercator in _MERCATORS:
+        bounds = shapely.bounds([reproject_extent(box, crs, mercator) for box, crs in boxes])
+        if max(np.abs(bounds).max(), (bounds[:, 2] - bounds[:, 0]).max()) < EQUATOR_M / 2:
+            if np.ptp(bounds[:, ::2]) < EQUATOR_M / 2:
+                return mercator
+            fitting.append(mercator)
+    return next(iter(fitting), None)

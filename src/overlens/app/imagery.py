@@ -21,7 +21,6 @@ from overlens.imagery.handles import Handles
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader, limited_cache
 from overlens.imagery.stretch import Stretch
-from overlens.imagery.tile_names import WEB_MERCATOR
 
 _Level: TypeAlias = tuple[Window, Pixels]  # RGBA
 
@@ -36,10 +35,10 @@ _FILES = Handles(most_open=16)
 class _Scene:
     """A mosaic at any zoom. From afar it is a reduced copy, so a file without overviews is read through once."""
 
-    def __init__(self, mosaic: Mosaic, most_px: int) -> None:
-        self.mosaic = mosaic
+    def __init__(self, mosaic: Mosaic, map_crs: str, most_px: int) -> None:
+        self.mosaic, self._map_crs = mosaic, map_crs
         extent = shapely.box(*mosaic.bounds)
-        self.outline = reproject_extent(extent, mosaic.crs, WEB_MERCATOR)
+        self.outline = reproject_extent(extent, mosaic.crs, map_crs)
         pixel_areas = shapely.area(mosaic.outlines) / [source.width * source.height for source in mosaic.sources]
         self.zoom = zoom_for(math.sqrt(pixel_areas.min() * self.outline.area / extent.area))
         if all(source.overviews for source in mosaic.sources):
@@ -67,7 +66,8 @@ class _Scene:
             if zoom not in self._readers:
                 if self._stretches is None and any(source.dtype != "uint8" for source in self.mosaic.sources):
                     self._stretches = Reader(self.mosaic, own_grid(self.mosaic), _FILES).stretches
-                self._readers[zoom] = Reader(self.mosaic, grid_of(self._window(zoom), zoom), _FILES, self._stretches)
+                grid = grid_of(self._window(zoom), zoom, self._map_crs)
+                self._readers[zoom] = Reader(self.mosaic, grid, _FILES, self._stretches)
             return self._readers[zoom]
 
     def _from_files(self, zoom: int, part: Window) -> Pixels:
@@ -96,7 +96,7 @@ class Imagery:
 
     def __init__(self, mosaics: Sequence[Mosaic], frame: Frame) -> None:
         laid = (Mosaic(tuple(map(frame.lay, mosaic.sources))) for mosaic in mosaics)
-        self._scenes = [_Scene(mosaic, _HELD_PX // len(mosaics)) for mosaic in laid]
+        self._scenes = [_Scene(mosaic, frame.map_crs, _HELD_PX // len(mosaics)) for mosaic in laid]
         self.outlines = {mosaic: scene.outline for mosaic, scene in zip(mosaics, self._scenes, strict=True)}
         self.zoom = max(scene.zoom for scene in self._scenes)
         self._index = shapely.STRtree([scene.outline for scene in self._scenes])

@@ -17,6 +17,7 @@ from overlens.errors import LabelError
 from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.vectors import repair
 from overlens.review.edits import Review
+from overlens.review.longitudes import straddle
 from overlens.review.result import Predictions
 from overlens.review.store import Reviews
 
@@ -98,12 +99,20 @@ class Layer:
             self._cells = np.array(cells, dtype=np.int32)[names.indices.to_numpy()]
         self._bounds = np.empty((4, len(result)))
         for rows in result.store.batches():
-            corners = result.store.bounds_as_given(rows).reshape(-1, 2)
-            moved = frame.points(corners, self.crs, self._cells[rows].repeat(2))
-            ends = moved[::2], moved[1::2]
-            self._bounds[:, rows] = np.hstack([np.minimum(*ends), np.maximum(*ends)]).T
+            self._bounds[:, rows[0] : rows[-1] + 1] = self._bounds_of(rows)
         self._bounds[:, ~np.isfinite(self._bounds).all(axis=0)] = np.nan
+        _ = result.layout, result.predictions  # the page's first question needs them
         pyarrow.default_memory_pool().release_unused()
+
+    def _bounds_of(self, rows: Ids) -> Floats:
+        """Move two corners of each feature onto the map, and no more."""
+        given = self.reviews.result.store.bounds_as_given(rows)
+        x, y = self.frame.points(given.reshape(-1, 2), self.crs, self._cells[rows].repeat(2)).T
+        bounds = np.array([end(axis[::2], axis[1::2]) for end in (np.minimum, np.maximum) for axis in (x, y)])
+        if straddle(given.reshape(-1, 2), self.crs):  # one that is cut in two there seems as wide as the world
+            cut = given[:, 2] - given[:, 0] > 180
+            bounds[:, cut] = shapely.bounds(self._shapes(rows[cut])).T
+        return bounds
 
     def _shapes(self, rows: Ids) -> Shapes:
         return self.frame.shapes(self.reviews.result.store.as_given(rows), self.crs, self._cells[rows])
@@ -113,9 +122,10 @@ class Layer:
         added = sorted((feature for feature in reviews if feature < 0), reverse=True)
         labels = (review.label for review in reviews.values() if review.label)
         classes = list(dict.fromkeys([*model.classes, NOT_OBSERVED, REJECTED, UNGRADED, *labels]))
-        chosen = np.where(model.chosen < 0, classes.index(NOT_OBSERVED), model.chosen)
-        kinds = np.append(chosen, np.full(len(added), classes.index(UNGRADED), dtype=np.int32))
-        scores = np.append(model.scores, np.full(len(added), np.nan, dtype=np.float32))
+        features = np.concatenate([np.arange(count, dtype=np.int32), np.array(added, dtype=np.int32)])
+        kinds = np.append(model.chosen, np.full(len(added), classes.index(UNGRADED), dtype=np.int16))
+        kinds[kinds < 0] = classes.index(NOT_OBSERVED)
+        scores = np.concatenate([model.scores, np.full(len(added), np.nan)], dtype=np.float32)
         positions = {feature: count + i for i, feature in enumerate(added)}
         reviewed, drawn = np.zeros(len(kinds), dtype=bool), {}
         for feature, review in reviews.items():
@@ -131,7 +141,6 @@ class Layer:
             moved = self.frame.shapes(np.array([review.shape for review in drawn.values()]), self.crs, cells)
             bounds = np.hstack([bounds, np.empty((4, len(added)))])
             bounds[:, list(drawn)], shapes = shapely.bounds(moved).T, dict(zip(drawn, moved, strict=True))
-        features = np.append(np.arange(count), np.array(added, dtype=int))
         return Shown(revision, classes, features, kinds, scores, reviewed, bounds, shapes, self._shapes)
 
 

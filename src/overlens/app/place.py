@@ -4,7 +4,6 @@ import itertools
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,18 +14,16 @@ from affine import Affine
 
 from overlens.app.catalogue import Entry, Options, id_of
 from overlens.app.cover import Cover
-from overlens.app.frames import Frame, fits_the_map
+from overlens.app.frames import Frame, mercator_for
 from overlens.app.imagery import Imagery
 from overlens.app.layers import Layer, time_written
+from overlens.app.references import render_scenario, write_xbd_grades
+from overlens.app.sides import sort_sides
 from overlens.errors import OutputError, OverlensError
-from overlens.imagery.ground import apply_affine, metres_per_unit, reproject
+from overlens.imagery.ground import metres_per_unit
 from overlens.imagery.mosaic import Mosaic, overlap_widely
-from overlens.imagery.pairings import extents, phase_of
+from overlens.imagery.pairings import extents
 from overlens.imagery.source import open_source
-from overlens.imagery.strips import Strip, open_strips
-from overlens.labels.folder_formats.xbd import xbd_images
-from overlens.labels.names import GRADES, NOT_OBSERVED
-from overlens.labels.output import Features, VectorOutput
 from overlens.tasks.landcover.results import GEOTIFF_SUFFIXES
 
 _RESULT_NAME = re.compile(r"\w.*\.gpkg|landcover-\d+")
@@ -37,19 +34,22 @@ class Place:
         self.entry, self.options, self.scratch = entry, options._replace(gsd=options.gsd or entry.gsd), scratch
         slug = re.sub(r"\W+", "-", entry.name.lower())[:60]
         self.folder = options.output.absolute() / (slug if entry.rendered else f"{slug}-{entry.id}")
-        self.notes: list[str] = []
         self._lock = threading.Lock()
         self._layers: dict[str, Layer] = {}
         self._covers: dict[str, Cover] = {}
         self._taken: set[str] = set()
 
-        files, truth = self._render(entry.rendered) if entry.rendered else (entry.scenes, None)
-        self.sides = {side: strips for side, strips in self._sides_of(files).items() if strips}
+        files, truth = (
+            render_scenario(entry.rendered, self.folder / "rendered") if entry.rendered else (entry.scenes, None)
+        )
+        self.sides, self.notes = sort_sides(files, options.bands, self.options.gsd)
         self.mosaics = [strip.mosaic for strips in self.sides.values() for strip in strips]
         self.frame = self._frame()
         self.imagery = {side: Imagery([s.mosaic for s in strips], self.frame) for side, strips in self.sides.items()}
         if entry.xbd:
-            self._add_layer(self._xbd_grades(entry.xbd), "xBD's labels")
+            grades = scratch / f"{entry.id}-xbd.gpkg"
+            write_xbd_grades(entry.xbd, entry.name, self.mosaics, options.bands, grades)
+            self._add_layer(grades, "xBD's labels")
         if truth:
             self._add_layer(truth, "True grades")
         for path in (path for path in entry.results if path.suffix.lower() not in GEOTIFF_SUFFIXES):
@@ -106,55 +106,14 @@ class Place:
         if id_of(path) not in self._covers:
             self._covers[id_of(path)] = Cover(path, files, self.frame)
 
-    def _sides_of(self, files: list[str]) -> dict[str, list[Strip]]:
-        """Tell before from after by name. Of views of the same ground that do not say, the earliest is before."""
-        named = defaultdict(list)
-        for file in files:
-            named[phase_of(Path(file).stem) or phase_of(Path(file).parent.name)].append(file)
-        bands, gsd = self.options.bands, self.options.gsd
-        before, after, rest = (open_strips(named[phase], bands, gsd) for phase in ("before", "after", None))
-        placed = [strip.mosaic for strip in after + rest if strip.mosaic.placed]
-        if before or not rest or not placed or not overlap_widely(extents(placed)):
-            return {"before": before, "after": after + rest}
-        earliest = [strip for strip in rest if strip.date == rest[-1].date]
-        before = rest if after else earliest if len(earliest) < len(rest) else rest[-1:]
-        if not after and not all(strip.date and strip.date != before[0].date for strip in rest if strip not in before):
-            name = before[0].mosaic.sources[0].name
-            self.notes.append(f"{name} is taken as before, for coming first. If not, put pre or post in the names.")
-        return {"before": before, "after": after + [strip for strip in rest if strip not in before]}
-
     def _frame(self) -> Frame:
         if self.mosaics:
             return Frame.around(self.mosaics, one_pair=len(self.mosaics) == len(self.sides) == 2)
         extent, crs = self.entry.extent, self.entry.crs
-        if fits_the_map(extent.bounds, crs):
-            return Frame()
+        if mercator := mercator_for([(extent.bounds, crs)]):
+            return Frame(mercator)
         unit = metres_per_unit(crs, shapely.get_coordinates(extent.centroid))[0] if crs else (0.5, -0.5)
         return Frame.flat(extent.bounds, crs, Affine.scale(*unit), measurable=crs is not None)
-
-    def _render(self, kind: str) -> tuple[list[str], Path]:
-        from overlens.synthesis.disasters import write_disaster
-
-        folder = self.folder / "rendered"
-        if len(made := sorted(folder.glob(f"rendered-{kind}-*.*[fg]"))) != 3:
-            made = sorted(write_disaster(kind, folder, overwrite=True))
-        *scenes, truth = made
-        return list(map(str, scenes)), truth
-
-    def _xbd_grades(self, root: Path) -> Path:
-        """Write the labels as a layer like any other, which a run can take its footprints from."""
-        path, crs = self.scratch / f"{self.entry.id}-xbd.gpkg", self.mosaics[0].crs
-        sources = {source.name: source for mosaic in self.mosaics for source in mosaic.sources}
-
-        def batches() -> Iterator[Features]:
-            for image in xbd_images(root, self.options.bands, None, f"{self.entry.name}_*_post_disaster.json"):
-                source = sources[image.mosaic.sources[0].name]
-                grades = [grade if grade in GRADES else NOT_OBSERVED for grade in image.grades]
-                shapes = reproject(apply_affine(image.shapes, source.transform), source.crs, crs)
-                yield Features(shapes, {"damage": grades, "image": [source.name] * len(grades)})
-
-        VectorOutput(path, overwrite=True).write(batches(), {"damage": "string", "image": "string"}, crs)
-        return path
 
 
 def _by_cover(results: list[Path]) -> list[list[Path]]:

@@ -10,6 +10,7 @@ import numpy as np
 import overlens
 from overlens.app.catalogue import id_of
 from overlens.app.jobs import Work
+from overlens.app.layers import Layer
 from overlens.app.place import Place
 from overlens.errors import OverlensError
 from overlens.imagery.mosaic import Mosaic
@@ -23,6 +24,20 @@ from overlens.review.store import Reviews
 def files_of(mosaics: Sequence[Mosaic]) -> list[str]:
     """Strips are held latest first, and given latest last."""
     return [source.path for mosaic in reversed(mosaics) for source in mosaic.sources]
+
+
+def imagery_of(place: Place, layer: Layer) -> dict[str, Any]:
+    """Return the part of the place's imagery that a result came from, as arguments."""
+    if not place.sides:
+        raise OverlensError(f"This needs the imagery of {layer.path.name}. Give it to `overlens view` too.")
+    before, after = (files_of([strip.mosaic for strip in place.sides.get(side, ())]) for side in ("before", "after"))
+    reading = {"gsd": place.options.gsd, "bands": place.options.bands}
+    if layer.reviews.result.task == "damage":
+        used_before = any(layer.reviews.result.text("pre_image").unique().to_pylist())
+        return reading | {"scenes": after or before, "pre": before if after and used_before else None}
+    used = set(layer.reviews.result.text("image").unique().to_pylist())
+    own = [mosaic for mosaic in place.mosaics if any(source.name in used for source in mosaic.sources)]
+    return reading | {"scenes": files_of(own or place.mosaics)}
 
 
 def plan_run(

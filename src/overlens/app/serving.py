@@ -1,57 +1,20 @@
-"""Put the server together, and run it."""
+"""Start the server and the browser, and stop at Ctrl-C."""
 
-import mimetypes
 import socket
 import sys
 import threading
 import webbrowser
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from pathlib import Path
 
-import uvicorn
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
-
+from overlens.app import STATIC
 from overlens.app.catalogue import Options
-from overlens.app.guard import Access, Guard
-from overlens.app.routes import explore, places, review, run
+from overlens.app.guard import Access
 from overlens.app.workspace import Workspace
 from overlens.errors import OverlensError
 from overlens.tasks.landcover.rasters import small_cache
 
-STATIC = Path(__file__).with_name("static")
-
 _USUAL_PORT = 8420
-# The Windows registry often calls these plain text, which no browser uses.
-_MEDIA_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-
-
-def create_app(workspace: Workspace, access: Access) -> Guard:
-    for suffix, kind in _MEDIA_TYPES.items():
-        mimetypes.add_type(kind, suffix)
-    app = FastAPI(openapi_url=None)
-    app.state.workspace = workspace
-    for module in (places, explore, review, run):
-        app.include_router(module.router, prefix="/api")
-    app.mount("/", StaticFiles(directory=STATIC, html=True))
-    for error in (OverlensError, RequestValidationError):
-        app.add_exception_handler(error, _bad_input)
-    return Guard(app, access)
-
-
-def create_server(workspace: Workspace, access: Access) -> uvicorn.Server:
-    plain = uvicorn.Config(
-        create_app(workspace, access),
-        log_level="warning",
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        timeout_graceful_shutdown=2,
-    )
-    return uvicorn.Server(plain)
 
 
 def serve(paths: Sequence[str], options: Options, *, host: str, port: int | None, browser: bool) -> None:
@@ -64,21 +27,27 @@ def serve(paths: Sequence[str], options: Options, *, host: str, port: int | None
     with closing(_listen(host, port)) as listener, closing(Workspace(paths, options)) as workspace:
         for note in workspace.catalogue.notes:
             print(f"Note: {note}", file=sys.stderr)
-        name = {"0.0.0.0": socket.gethostname(), "::": socket.gethostname()}.get(
-            host, f"[{host}]" if ":" in host else host
-        )
-        address = f"http://{name}:{listener.getsockname()[1]}/" + (f"?token={access.token}" if access.token else "")
+        address = _address(access, listener.getsockname()[1])
         print(f"The map is at {address}", flush=True)
         print(f"What you make in it goes into {options.output.absolute()}. Ctrl-C stops it.", file=sys.stderr)
         if browser:  # a text browser would not return
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         with small_cache(), suppress(KeyboardInterrupt):
             workspace.read_ahead()
-            _run(create_server(workspace, access), listener)
+            _run(workspace, access, listener)
 
 
-def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+def _address(access: Access, port: int) -> str:
+    name = socket.gethostname() if access.host in ("0.0.0.0", "::") else access.host
+    return f"http://{f'[{name}]' if ':' in name else name}:{port}/" + (f"?token={access.token}" if access.token else "")
+
+
+def _run(workspace: Workspace, access: Access, listener: socket.socket) -> None:
     """Serve from a thread, because in a notebook this one has an event loop already."""
+    # Imported only now, so that FastAPI loads while the browser starts and the result is read.
+    from overlens.app.server import create_server
+
+    server = create_server(workspace, access)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
@@ -101,9 +70,3 @@ def _listen(host: str, port: int | None) -> socket.socket:
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small answer waits 40 ms for an ACK
     return listener
-
-
-def _bad_input(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, RequestValidationError):
-        return JSONResponse({"detail": "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())}, 422)
-    return JSONResponse({"detail": str(error)}, 422)

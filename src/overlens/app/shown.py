@@ -1,8 +1,7 @@
 """A layer's features at one moment: as vector tiles, and counted."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import shapely
 from overlens.app import mvt
 from overlens.app.tiling import TILE_PX, Tile
 from overlens.arrays import Floats, Ids, Mask, Shapes
+from overlens.imagery.grid import Grid
 from overlens.imagery.ground import affine_points, apply_affine
 
 _UNITS_PER_PX = mvt.EXTENT / TILE_PX
@@ -19,6 +19,8 @@ _MOST_OUTLINES = 3000  # in a tile
 _LEAST_OUTLINE_PX = 3
 _DOT_CELL_PX = 4
 _SCORE_BINS = 20
+_AT_ONCE = 100_000  # the widest tile holds the whole layer
+_GOLDEN = 2654435761  # Knuth's multiplier, which scatters the numbers below 2**32
 
 
 class Filter(NamedTuple):
@@ -66,87 +68,83 @@ class Shown:
     def tile(self, tile: Tile, wanted: Filter) -> bytes:
         """Give outlines where they can be seen. Features that are too small or too many become dots."""
         grid = tile.grid
-        positions = self._reaching(apply_affine(grid.window.grown(_MARGIN_PX).box, grid.transform).bounds)
-        kept = self._sure(positions, wanted) & ~np.isin(self.kinds[positions], list(wanted.hidden))
-        positions = positions[kept]
-        (x, sizes), (y, heights) = self._along(0, positions), self._along(1, positions)
-        # In place, because the widest tile holds the whole layer.
-        np.maximum(sizes, heights, out=sizes)
-        x -= grid.transform.c
-        np.subtract(grid.transform.f, y, out=y)
-        for metres in (x, y, sizes):
-            metres /= grid.gsd
-        least = float(_LEAST_OUTLINE_PX)
+        lots = self._reaching(apply_affine(grid.window.grown(_MARGIN_PX).box, grid.transform).bounds)
+        lots = (lot[self._sure(lot, wanted) & ~np.isin(self.kinds[lot], list(wanted.hidden))] for lot in lots)
+        # A dot that gives way to another within its lot would do so among them all.
+        positions = np.concatenate([kept for lot in lots for kept in self._thinned(lot, grid, _LEAST_OUTLINE_PX)])
+        sizes, least = self._sizes(positions, grid), _LEAST_OUTLINE_PX
         while np.count_nonzero(sizes >= least) > _MOST_OUTLINES:
             least *= 2
-        large = sizes >= least
-        dots = ~large & (x >= 0) & (x < TILE_PX) & (y >= 0) & (y < TILE_PX)
-        return self._outlines(tile, positions[large], sizes[large]) + self._dots(positions[dots], x[dots], y[dots])
+        outlines, dots = self._thinned(positions, grid, least)
+        return self._outlines(outlines, grid) + self._dots(dots, grid)
 
     def count(self, area: Any, wanted: Filter) -> dict[str, Any]:
         """Count the features whose centres are in an area on the map, and give the spread of their scores."""
-        positions = self._reaching(area.bounds)
-        x, y = (self._along(axis, positions)[0] for axis in (0, 1))
-        if area.equals(area.envelope):
-            left, bottom, right, top = area.bounds
-            positions = positions[(x >= left) & (x <= right) & (y >= bottom) & (y <= top)]
-        else:
-            shapely.prepare(area)
-            positions = positions[shapely.intersects_xy(area, x, y)]
-        sure = positions[self._sure(positions, wanted)]
-        return {
-            "counts": np.bincount(self.kinds[sure], minlength=len(self.classes)).tolist(),
-            "unsure": len(positions) - len(sure),
-            "scores": np.histogram(self.scores[positions], _SCORE_BINS, (0, 1))[0].tolist(),
-        }
+        counts, scores = np.zeros(len(self.classes), dtype=int), np.zeros(_SCORE_BINS, dtype=int)
+        (left, bottom, right, top), upright = area.bounds, area.equals(area.envelope)
+        shapely.prepare(area)
+        for lot in self._reaching(area.bounds):
+            x, y = self._middles(lot)
+            within = (x >= left) & (x <= right) & (y >= bottom) & (y <= top)
+            counted = lot[within if upright else shapely.intersects_xy(area, x, y)]
+            counts += np.bincount(self.kinds[counted[self._sure(counted, wanted)]], minlength=len(counts))
+            scores += np.histogram(self.scores[counted], _SCORE_BINS, (0, 1))[0]
+        return {"counts": counts.tolist(), "scores": scores.tolist()}
 
-    def _along(self, axis: int, positions: Ids) -> tuple[Floats, Floats]:
-        """Return the features' middles and lengths along x or y."""
-        low, high = self.bounds[axis].take(positions), self.bounds[axis + 2].take(positions)
-        high -= low
-        low += high / 2
-        return low, high
-
-    def _reaching(self, bounds: tuple[float, ...]) -> Ids:
+    def _reaching(self, bounds: tuple[float, ...]) -> Iterator[Ids]:
+        """Yield the positions of the features that reach these bounds, a lot at a time."""
         # Comparing a million bounds takes a few milliseconds, and spares building an index before the first tile.
-        west, south, east, north = self.bounds
-        return np.flatnonzero((west <= bounds[2]) & (east >= bounds[0]) & (south <= bounds[3]) & (north >= bounds[1]))
+        for start in range(0, max(1, len(self.features)), _AT_ONCE):
+            west, south, east, north = self.bounds[:, start : start + _AT_ONCE]
+            near = (west <= bounds[2]) & (east >= bounds[0]) & (south <= bounds[3]) & (north >= bounds[1])
+            yield start + np.flatnonzero(near)
+
+    def _middles(self, positions: Ids) -> tuple[Floats, Floats]:
+        west, south, east, north = (side.take(positions) for side in self.bounds)
+        return (west + east) / 2, (south + north) / 2
+
+    def _pixels(self, positions: Ids, grid: Grid) -> tuple[Floats, Floats]:
+        x, y = self._middles(positions)
+        return (x - grid.transform.c) / grid.gsd, (grid.transform.f - y) / grid.gsd
+
+    def _sizes(self, positions: Ids, grid: Grid) -> Floats:
+        west, south, east, north = (side.take(positions) for side in self.bounds)
+        return np.asarray(np.maximum(east - west, north - south) / grid.gsd)
+
+    def _thinned(self, positions: Ids, grid: Grid, least_px: int) -> tuple[Ids, Ids]:
+        """Return the features that are at least this large, and one of the others for each small cell of the tile.
+
+        That one is picked as if at random, so the colours keep their true shares.
+        """
+        large, (x, y) = self._sizes(positions, grid) >= least_px, self._pixels(positions, grid)
+        small, side = ~large & (x >= 0) & (x < TILE_PX) & (y >= 0) & (y < TILE_PX), TILE_PX // _DOT_CELL_PX
+        cells = y[small].astype(np.int32) // _DOT_CELL_PX * side + x[small].astype(np.int32) // _DOT_CELL_PX
+        # A ticket has a scattered number in its high half, and the position in its low half.
+        tickets, best = positions[small] * _GOLDEN << 32 | positions[small], np.zeros(side * side, dtype=np.uint64)
+        np.maximum.at(best, cells, tickets.view(np.uint64) + 1)
+        return positions[large], (np.sort(best[best > 0]) - 1).view(np.int64) & 2**32 - 1
 
     def _sure(self, positions: Ids, wanted: Filter) -> Mask:
         return ~(self.scores[positions] < np.float32(wanted.least_score))
 
-    def _outlines(self, tile: Tile, positions: Ids, sizes: Floats) -> bytes:
+    def _outlines(self, positions: Ids, grid: Grid) -> bytes:
         if not len(positions):
             return b""
-        to_pixels = ~tile.grid.transform
+        to_pixels = ~grid.transform
         shapes = shapely.transform(self.shapes(positions), lambda xy: affine_points(xy, to_pixels) * _UNITS_PER_PX)
         intricate = shapely.get_num_coordinates(shapes) > 50
         shapes[intricate] = shapely.simplify(shapes[intricate], _UNITS_PER_PX / 4, preserve_topology=False)
         low, high = -_MARGIN_PX * _UNITS_PER_PX, (TILE_PX + _MARGIN_PX) * _UNITS_PER_PX
-        wide = sizes > TILE_PX / 2
+        wide = self._sizes(positions, grid) > TILE_PX / 2
         valid = shapely.make_valid(shapes[wide], method="structure", keep_collapsed=False)
         shapes[wide] = shapely.clip_by_rect(valid, low, low, high, high)
         return mvt.polygons("outlines", shapes, *self._labels(positions))
 
-    def _dots(self, positions: Ids, x: Floats, y: Floats) -> bytes:
-        """Each cell shows one of its features, picked at random, so the colours keep their true shares."""
-        side, (order, ranks) = TILE_PX // _DOT_CELL_PX, _shuffled(len(self.features))
-        cells = y.astype(np.int32) // _DOT_CELL_PX * side + x.astype(np.int32) // _DOT_CELL_PX
-        best = np.full(side * side, -1, dtype=ranks.dtype)
-        np.maximum.at(best, cells, ranks[positions])
-        picked = np.searchsorted(positions, order[np.sort(best[best >= 0])])
-        places = np.column_stack([x[picked], y[picked]]) * _UNITS_PER_PX
-        return mvt.points("dots", places.clip(max=mvt.EXTENT - 1), *self._labels(positions[picked]))
+    def _dots(self, positions: Ids, grid: Grid) -> bytes:
+        places = np.column_stack(self._pixels(positions, grid)) * _UNITS_PER_PX
+        return mvt.points("dots", places.clip(max=mvt.EXTENT - 1), *self._labels(positions))
 
     def _labels(self, positions: Ids) -> tuple[Ids, dict[str, Ids]]:
         """A tile's ids have no sign, so the page reads them back as 32-bit integers."""
         tags = {"kind": self.kinds[positions], "reviewed": self.reviewed[positions].astype(int)}
-        return self.features[positions] % 2**32, tags
-
-
-@lru_cache(maxsize=2)
-def _shuffled(count: int) -> tuple[Ids, Ids]:
-    """Return a fixed order of the numbers below `count`, and each one's rank in it."""
-    order, ranks = np.random.default_rng(0).permutation(count), np.empty(count, dtype=np.int32)
-    ranks[order] = np.arange(count)
-    return order, ranks
+        return self.features[positions].astype(np.int64) % 2**32, tags

@@ -53,10 +53,10 @@ def window_over(bounds: Sequence[float], zoom: int) -> Window:
     return Window(*map(math.floor, (middle + west, middle - north)), *map(math.ceil, (middle + east, middle - south)))
 
 
-def grid_of(window: Window, zoom: int) -> Grid:
+def grid_of(window: Window, zoom: int, crs: str = WEB_MERCATOR) -> Grid:
     size = pixel_size(zoom)
     transform = Affine(size, 0, window.left * size - EQUATOR_M / 2, 0, -size, EQUATOR_M / 2 - window.top * size)
-    return Grid(transform, window.shape[::-1], size, WEB_MERCATOR)
+    return Grid(transform, window.shape[::-1], size, crs)
 
 
 def degrees(shape: Any) -> Any:

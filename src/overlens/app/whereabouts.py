@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from overlens.app.frames import fits_the_map
+from overlens.app.frames import mercator_for
 from overlens.imagery.ground import WGS84, reproject_extent
 from overlens.imagery.source import gdal_settings, open_dataset, open_source
 from overlens.labels.tables import read_unchecked
+from overlens.review.longitudes import in_one_piece
 from overlens.tasks.landcover.rasters import MODEL_TAG
 
 _ENOUGH_SHAPES = 500
@@ -29,14 +30,17 @@ class Whereabouts(NamedTuple):
             source = open_source(str(result))
             return cls(source.outline, source.crs, {result.stem})
         table = read_unchecked(result)
-        some = table.store.taken(np.arange(0, len(table.store), 1 + len(table.store) // _ENOUGH_SHAPES))
+        store = table.store
+        points = shapely.get_coordinates(store.repaired(np.arange(0, len(store), 1 + len(store) // _ENOUGH_SHAPES)))
         names = table.columns["image"].unique().to_pylist() if "image" in table.columns.column_names else ()
-        extent = shapely.box(*some.total_bounds) if len(some) else None
-        return cls(extent, some.crs, {Path(str(name)).stem for name in names} or {result.stem})
+        extent = shapely.multipoints(in_one_piece(points, store.crs)).envelope if len(points) else None
+        return cls(extent, store.crs, {Path(str(name)).stem for name in names} or {result.stem})
 
     def in_degrees(self) -> Any:
-        on_the_map = self.extent is not None and fits_the_map(self.extent.bounds, self.crs)
-        return reproject_extent(self.extent, self.crs, WGS84) if on_the_map else None
+        """By way of its Mercator, so that what crosses the antimeridian comes out at both ends of the world."""
+        if self.extent is None or not (mercator := mercator_for([(self.extent.bounds, self.crs)])):
+            return None
+        return reproject_extent(reproject_extent(self.extent, self.crs, mercator), mercator, WGS84)
 
 
 class Gazetteer:

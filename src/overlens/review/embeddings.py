@@ -4,7 +4,6 @@ import hashlib
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,24 +25,15 @@ def keep_embeddings(reviews: Reviews, origin: Origin, vectors: Floats) -> None:
     reviews.remember(origin)
 
 
-def has_embeddings(reviews: Reviews) -> bool:
-    """Whether a refit can start at once. If not, it first reads the imagery, which takes as long as the run did."""
-    return _read(reviews, reviews.origin(), "key") is not None
-
-
 def read_embeddings(reviews: Reviews, origin: Origin | None = None) -> Floats | None:
     """Return them as float16, if they are of this result, this imagery and this model as it is now."""
-    vectors: Floats | None = _read(reviews, origin or reviews.origin(), "vectors")
-    return vectors
-
-
-def _read(reviews: Reviews, origin: Origin | None, name: str) -> Any:
+    origin = origin or reviews.origin()
     # They can be made again, so a file that is spoilt or out of date is the same as none.
     unusable = (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, ModelError)
     with suppress(*unusable), _file(reviews).open("rb") as file:
         stored = np.load(file)
         if origin and stored["key"] == _key(reviews, origin):
-            return stored[name]
+            return np.asarray(stored["vectors"])
     return None
 
 

@@ -19,6 +19,7 @@ from overlens.imagery.picture import Picture, encode_picture
 from overlens.imagery.source import find_rasters
 from overlens.imagery.strips import open_strips
 from overlens.labels.store import ShapeStore
+from overlens.review.longitudes import eastern, straddle
 from overlens.review.origin import Origin
 from overlens.tasks.cutouts import rings_of
 
@@ -35,12 +36,14 @@ def draw_map(store: ShapeStore, layers: Sequence[tuple[Ids, Colour]], origin: Or
     if np.isnan(bounds).all():
         return ""
     backdrop, grid = _backdrop(origin, image)
+    if wraps := straddle(bounds.reshape(-1, 2), store.crs):
+        bounds = eastern(bounds.reshape(-1, 2)).reshape(-1, 4)
     corners = np.array([np.nanmin(bounds[:, :2], axis=0), np.nanmax(bounds[:, 2:], axis=0)])
     unit = metres_per_unit(store.crs, corners.mean(axis=0)[None])[0] * (1, -1) if store.crs else np.ones(2)
 
     def flat(points: Floats) -> Floats:
         if grid is None:
-            return np.asarray(points * unit)
+            return np.asarray((eastern(points) if wraps else points) * unit)
         return np.column_stack(~grid.transform @ tuple(reproject_points(points, store.crs, grid.crs).T))
 
     low, high = np.sort(flat(corners), axis=0)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from overlens.colours import GREY, Colour
+from overlens.colours import GREY, REJECTED, Colour
 from overlens.labels.names import NOT_OBSERVED
 from overlens.review.corrected import corrected
 from overlens.review.map import draw_map
 from overlens.review.origin import Origin
 from overlens.review.store import Reviews
-from overlens.review.totals import REJECTED, UNCLEAR
+from overlens.review.totals import UNCLEAR
 from overlens.scoring.report import legend, paragraphs, table, titled_page
 from overlens.tasks.damage.drawing import COLOURS
 

@@ -78,12 +78,13 @@ class Result:
             marks = (labels, self.text("status"))  # the second is that of `buildings --existing`
             unseen = np.any([np.asarray(pyarrow.compute.equal(mark, NOT_OBSERVED)) for mark in marks], axis=0)
             return Predictions((BUILDING,), -unseen.astype(np.int16), self.numbers("score"), None)
-        present = sorted(set(labels.unique().to_pylist()) - {"", NOT_OBSERVED})
-        columns = self.columns_for(GRADES if self.task == "damage" else present)
+        present = GRADES if self.task == "damage" else sorted(set(labels.unique().to_pylist()) - {"", NOT_OBSERVED})
+        columns = self.columns_for(present)
         classes = GRADES if self.task == "damage" else tuple(dict.fromkeys([*columns, *present]))
         chosen = pyarrow.compute.index_in(labels, pyarrow.array(classes, "string")).fill_null(-1)
-        whole = classes and set(classes) <= set(columns)
-        probabilities = np.column_stack([self.numbers(columns[name]) for name in classes]) if whole else None
+        probabilities = None
+        if classes and set(classes) <= set(columns):
+            probabilities = np.stack([self.numbers(columns[name]).astype(np.float32) for name in classes]).T
         return Predictions(classes, chosen.to_numpy().astype(np.int16), self.numbers("score"), probabilities)
 
     def image_of(self, row: int) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from overlens.colours import REJECTED
 from overlens.errors import LabelError, did_you_mean
 from overlens.labels.grades import spelt_grade
 from overlens.labels.names import NOT_OBSERVED
@@ -13,7 +14,7 @@ from overlens.labels.spelling import class_key
 from overlens.labels.tables import read_unchecked
 from overlens.review.sample import judged, sample_of
 from overlens.review.store import Reviews
-from overlens.review.totals import REJECTED, UNCLEAR
+from overlens.review.totals import UNCLEAR
 
 _TAB = "sample file"
 _COLUMNS = {"item": "int64", "verdict": "string", "image": "string", "sample": "string"}

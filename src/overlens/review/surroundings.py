@@ -5,6 +5,7 @@ from cv2.flann import Index
 
 from overlens.arrays import Floats, Ids
 from overlens.imagery.ground import metres_per_unit
+from overlens.review.longitudes import in_one_piece
 from overlens.review.result import Result
 
 _NEIGHBOURS = 24
@@ -25,12 +26,14 @@ class Surroundings:
         """Return None unless it is of damage: sites that are near each other need not be alike."""
         if result.task != "damage" or not len(rows):
             return None
-        bounds = np.concatenate([result.store.bounds_as_given(lot) for lot in result.store.batches()])
-        middles = np.nan_to_num(bounds[:, :2] + bounds[:, 2:]) / 2
-        if crs := result.store.crs:
-            return cls(middles * metres_per_unit(crs, middles[rows[:1]]), rows)
+        store = result.store
+        corners = np.concatenate([store.bounds_as_given(lot) for lot in store.batches()]).reshape(-1, 2)
+        low, high = np.nan_to_num(in_one_piece(corners, store.crs)).reshape(-1, 2, 2).swapaxes(0, 1)
+        middles = (low + high) / 2
+        if store.crs:
+            return cls(middles * metres_per_unit(store.crs, middles[rows[:1]]), rows)
         # The units are unknown, and each image has coordinates of its own.
-        unit = _USUAL_BUILDING_M / np.nanmedian(bounds[rows, 2:] - bounds[rows, :2])
+        unit = _USUAL_BUILDING_M / np.median((high - low)[rows])
         images = result.text("image").dictionary_encode().indices.to_numpy()
         return cls(np.column_stack([middles * unit, images * float(_BETWEEN_IMAGES_M)]), rows)
 

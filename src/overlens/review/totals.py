@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from overlens.arrays import Floats, Ids
+from overlens.colours import REJECTED
 from overlens.labels.names import NOT_OBSERVED
 from overlens.review.intervals import stratified_shares
 from overlens.review.sample import Sample, judged, sample_of
 from overlens.review.store import Reviews
 
-REJECTED, UNCLEAR = "rejected", "unclear"
+UNCLEAR = "unclear"
 
 # Until the sample says otherwise, the map is taken to be this often right, with the weight of this many verdicts.
 _PRESUMED_RIGHT, _PRESUMED_VERDICTS = 0.7, 2
@@ -61,11 +62,11 @@ def estimate_totals(reviews: Reviews, width: float) -> dict[str, Any]:
         "totals": totals,
         "width": widest,
         "wanted_width": width,
-        "more_reviews": 0 if reached else length_for(width, sample, counts, predicted) - length,
+        "more_reviews": 0 if reached else _length_for(width, sample, counts, predicted) - length,
     }
 
 
-def length_for(width: float, sample: Sample, counts: Floats, predicted: Floats) -> int:
+def _length_for(width: float, sample: Sample, counts: Floats, predicted: Floats) -> int:
     """Return how long the sample must be for every interval to be this narrow, if verdicts go on as they have."""
     sizes = predicted.sum(axis=1)
     presumed = _PRESUMED_RIGHT * predicted / sizes[:, None] + (1 - _PRESUMED_RIGHT) / counts.shape[1]

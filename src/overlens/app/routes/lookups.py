@@ -12,9 +12,11 @@ from overlens.app.place import Place
 from overlens.app.shown import Filter
 from overlens.app.tiling import MAX_ZOOM, Tile, metres
 from overlens.app.workspace import Workspace
+from overlens.errors import OverlensError
 
 Thing = TypeVar("Thing")
 Corners = Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(max_length=20_000)]  # longitudes and latitudes
+Width = Annotated[float, Query(gt=0, le=1)]  # of an interval
 
 
 def one_of(things: Mapping[str, Thing], id: str, kind: str) -> Thing:
@@ -51,6 +53,15 @@ def _cover(place: ThePlace, cover: str) -> Cover:
     return one_of(place.results()[1], cover, "land cover")
 
 
+def _reviewable(layer: Annotated[Layer, Depends(_layer)]) -> Layer:
+    if layer.truth:
+        raise OverlensError(
+            f"{layer.truth} are for comparing with, and cannot be changed. Run a model, and review that."
+        )
+    layer.load().result()
+    return layer
+
+
 async def _tile(z: Annotated[int, Path(ge=0, le=MAX_ZOOM)], x: int, y: int) -> Tile:
     if not (0 <= x < 2**z and 0 <= y < 2**z):
         raise HTTPException(404, "The map has no such tile.")
@@ -62,6 +73,7 @@ async def _filter(score: FiniteFloat = 0, hide: Annotated[tuple[int, ...], Query
 
 
 TheLayer = Annotated[Layer, Depends(_layer)]
+Reviewable = Annotated[Layer, Depends(_reviewable)]
 TheCover = Annotated[Cover, Depends(_cover)]
 TheTile = Annotated[Tile, Depends(_tile)]
 TheFilter = Annotated[Filter, Depends(_filter)]

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, HTTPException, Query
+from fastapi import APIRouter, Body, HTTPException
 from pydantic import BaseModel, Field
 
 import overlens
 from overlens.app.layers import Layer
 from overlens.app.place import Place
-from overlens.app.routes.lookups import Corners, TheLayer, ThePlace, TheWorkspace, area_of, one_of
-from overlens.app.runs import files_of
+from overlens.app.routes.lookups import Corners, Reviewable, ThePlace, TheWorkspace, Width, area_of, one_of
+from overlens.app.runs import imagery_of
 from overlens.errors import OverlensError
 from overlens.progress import Progress
 from overlens.review.edits import UNDO
@@ -18,8 +18,6 @@ from overlens.review.sample import next_in_sample
 router = APIRouter(prefix="/places/{place}/layers/{layer}")
 
 _QUEUED_AT_ONCE = 10  # their labels then inform the next choice
-
-Width = Annotated[float, Query(gt=0, le=1)]
 
 
 class Change(BaseModel):
@@ -31,18 +29,6 @@ class Change(BaseModel):
     label: str | None = None
     corners: Corners | None = None
     sample: bool = False
-
-
-def _reviewable(layer: TheLayer) -> Layer:
-    if layer.truth:
-        raise OverlensError(
-            f"{layer.truth} are for comparing with, and cannot be changed. Run a model, and review that."
-        )
-    layer.load().result()
-    return layer
-
-
-Reviewable = Annotated[Layer, Depends(_reviewable)]
 
 
 @router.post("/edits")
@@ -107,17 +93,3 @@ def training(place: ThePlace, layer: Reviewable) -> dict[str, Any]:
 
 def _unless_remembered(place: Place, layer: Layer) -> dict[str, Any]:
     return {} if layer.reviews.origin() else imagery_of(place, layer)
-
-
-def imagery_of(place: Place, layer: Layer) -> dict[str, Any]:
-    """Return the part of the place's imagery that a result came from, as arguments."""
-    if not place.sides:
-        raise OverlensError(f"This needs the imagery of {layer.path.name}. Give it to `overlens view` too.")
-    before, after = (files_of([strip.mosaic for strip in place.sides.get(side, ())]) for side in ("before", "after"))
-    reading = {"gsd": place.options.gsd, "bands": place.options.bands}
-    if layer.reviews.result.task == "damage":
-        used_before = any(layer.reviews.result.text("pre_image").unique().to_pylist())
-        return reading | {"scenes": after or before, "pre": before if after and used_before else None}
-    used = set(layer.reviews.result.text("image").unique().to_pylist())
-    own = [mosaic for mosaic in place.mosaics if any(source.name in used for source in mosaic.sources)]
-    return reading | {"scenes": files_of(own or place.mosaics)}

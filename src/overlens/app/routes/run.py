@@ -12,9 +12,18 @@ from pydantic import BaseModel
 from starlette.background import BackgroundTask
 
 import overlens
-from overlens.app.routes.lookups import Corners, TheCover, TheLayer, ThePlace, TheWorkspace, area_of, one_of
-from overlens.app.routes.review import Reviewable, Width, imagery_of
-from overlens.app.runs import plan_run
+from overlens.app.routes.lookups import (
+    Corners,
+    Reviewable,
+    TheCover,
+    TheLayer,
+    ThePlace,
+    TheWorkspace,
+    Width,
+    area_of,
+    one_of,
+)
+from overlens.app.runs import imagery_of, plan_run
 from overlens.labels.output import DRIVERS
 from overlens.tasks.landcover.rasters import companions
 

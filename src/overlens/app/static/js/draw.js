@@ -1,7 +1,7 @@
 // Draw and reshape on the map. Each function resolves to the corners, or to null if it is cancelled.
 
 import { drag, fill, h, svg } from "./dom.js";
-import { listen, maps, stage } from "./map.js";
+import { boxOf, listen, maps, stage } from "./map.js";
 import { draft, outline, toCorner, toScreen } from "./sketch.js";
 import { state, update, watch } from "./state.js";
 
@@ -140,15 +140,6 @@ function onKeys(signal, take) {
 function dot(selector, corner, r, handlers = {}) {
   const { x, y } = toScreen(corner);
   return svg(selector, { cx: x, cy: y, r, ...handlers });
-}
-
-function boxOf([west, north], [east, south]) {
-  return [
-    [west, north],
-    [east, north],
-    [east, south],
-    [west, south],
-  ];
 }
 
 /** Return a rectangle's screen points with corner `i` moved, and the opposite one where it was. */

@@ -9,7 +9,7 @@ const STORIES = {
   wind: "A storm tears off roofs along its path.",
 };
 
-export function home({ places, notes }) {
+export function home(places, notes) {
   const rendered = places.every((place) => place.rendered);
   const [title, lead] = rendered
     ? ["Try it on a rendered disaster", "These towns are drawn by the computer. They are not real imagery."]

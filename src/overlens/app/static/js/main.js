@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { fill, h, toast } from "./dom.js";
 import { home } from "./home.js";
-import { placeId, placeUrl } from "./state.js";
+import { listing, placeId, placeUrl } from "./state.js";
 
 const page = document.getElementById("page");
 
@@ -14,17 +14,15 @@ addEventListener("unhandledrejection", (event) => {
 });
 
 try {
-  const listing = await get("/api/places");
-  const entry = listing.places.find(({ id }) => id === placeId);
+  const { places, notes } = await listing;
   if (placeId) {
-    const doing = entry?.rendered ? "Rendering the town, before and after…" : "Opening…";
+    const rendered = places.find(({ id }) => id === placeId)?.rendered;
+    const doing = rendered ? "Rendering the town, before and after…" : "Opening…";
     fill(page, h("div.message", h("span.spinner"), h("p", doing)));
     const [place, { openPlace }] = await Promise.all([get(placeUrl), import("./place.js")]);
-    await openPlace(page, place, listing.places.length > 1);
-  } else if (listing.places.length === 1) {
-    location.replace(`#place=${listing.places[0].id}`);
+    await openPlace(page, place, places.length > 1);
   } else {
-    fill(page, home(listing));
+    fill(page, home(places, notes));
   }
 } catch (error) {
   const back = h("a", { href: "/" }, "Back to the start");

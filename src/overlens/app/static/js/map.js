@@ -1,6 +1,6 @@
 // The map. To swipe, a second one with the before-imagery lies over it and moves with it.
 
-import { Map as MapLibre } from "../vendor/maplibre-gl.mjs";
+import { Map as MapLibre, prewarm } from "../vendor/maplibre-gl.mjs";
 import { h, toast } from "./dom.js";
 import { placeUrl, state, update, watch } from "./state.js";
 
@@ -8,6 +8,8 @@ export const stage = h("div.stage");
 /** `move`, `click`, `dblclick` and `mousemove` from either map, and `busy` when tiles start or stop loading. */
 export const events = new EventTarget();
 export const maps = [];
+
+prewarm(); // its workers start while the place is asked for
 
 const setUps = [];
 const ready = new Set();
@@ -48,12 +50,16 @@ export function startMaps() {
 }
 
 export function viewCorners() {
-  const [[west, south], [east, north]] = maps[0].getBounds().toArray();
+  return boxOf(...maps[0].getBounds().toArray());
+}
+
+/** Return the four corners of the upright box between two opposite ones. */
+export function boxOf([west, north], [east, south]) {
   return [
-    [west, south],
-    [east, south],
-    [east, north],
     [west, north],
+    [east, north],
+    [east, south],
+    [west, south],
   ];
 }
 

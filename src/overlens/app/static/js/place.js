@@ -25,13 +25,14 @@ export async function openPlace(page, place, oneOfMany) {
     oneOfMany && h("a", { href: "/" }, icon("back"), "All places"),
   );
   const layout = h("main.place", header, h("nav", { role: "tablist" }, live(["tab"], tabs)), stage);
+  // The result is asked for first, so that the server's answer and the making of the maps overlap.
+  await keepInStep();
   fill(page, layout);
   startMaps();
   showOverlays();
   showSketch();
   stage.append(...mapControls());
 
-  await keepInStep();
   for (const [name, build] of Object.entries(PANELS)) {
     const offline = live(["offline"], () => state.offline && h("section", h("p.note.bad", state.offline)));
     const panel = h("div.panel", { role: "tabpanel", "aria-label": capital(name) }, offline, build());

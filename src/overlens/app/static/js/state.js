@@ -1,5 +1,6 @@
 // What the page shows. Parts of it watch the keys that they depend on, and the address keeps the view.
 
+import { get } from "./api.js";
 import { fill, h } from "./dom.js";
 
 const IN_ADDRESS = {
@@ -22,7 +23,6 @@ const address = new URLSearchParams(location.hash.slice(1));
 const watchers = [];
 let saving;
 
-export const placeId = address.get("place");
 export const state = {
   ...IN_ADDRESS,
   place: null,
@@ -46,6 +46,9 @@ for (const key of Object.keys(IN_ADDRESS).filter((key) => address.has(key))) {
   else state[key] = ["hidden", "coverHidden", "view"].includes(key) ? numbers : numbers[0];
 }
 
+export const listing = get("/api/places");
+// The only place opens without being named.
+export const placeId = address.get("place") ?? (await listing.then(onlyPlace, () => null));
 export const placeUrl = `${location.origin}/api/places/${encodeURIComponent(placeId)}`;
 export const layerUrl = () => `${placeUrl}/layers/${encodeURIComponent(state.layer)}`;
 export const coverUrl = () => `${placeUrl}/covers/${encodeURIComponent(state.cover)}`;
@@ -78,6 +81,10 @@ export function live(keys, draw) {
   };
   watch(keys, element.redraw);
   return element;
+}
+
+function onlyPlace({ places }) {
+  return places.length === 1 ? places[0].id : null;
 }
 
 function save() {

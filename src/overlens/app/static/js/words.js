@@ -1,7 +1,7 @@
 // Numbers and names as people say them.
 
 const NOUNS = { damage: "building", buildings: "building", objects: "object", classify: "site" };
-const SPELT = { "no-damage": "No damage", "minor-damage": "Minor damage", "major-damage": "Major damage" };
+const HYPHENATED = ["no-damage", "minor-damage", "major-damage", "not-observed"];
 
 export const number = (value) => Math.round(value).toLocaleString("en");
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
@@ -11,10 +11,7 @@ export const noun = (info) => NOUNS[info.task];
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const placeName = ({ name, set }) => (set ? name.split("-").map(capital).join(" ") : name);
 export const duration = (seconds) => (seconds < 90 ? `${number(seconds)} s` : `${number(seconds / 60)} min`);
-
-export function className(name) {
-  return Object.hasOwn(SPELT, name) ? SPELT[name] : name === "not-observed" ? "Not observed" : capital(name);
-}
+export const className = (name) => capital(HYPHENATED.includes(name) ? name.replace("-", " ") : name);
 
 export function area(squareMetres) {
   const [unit, size] = squareMetres >= 1e6 ? ["km²", 1e6] : squareMetres >= 1e4 ? ["ha", 1e4] : ["m²", 1];
