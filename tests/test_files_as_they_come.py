@@ -80,6 +80,18 @@ def test_large_white_roofs_are_ground(tmp_path):
     np.testing.assert_array_equal(valid_in(Scene(pixels).save(tmp_path / "b.tif"))[300:], COLS[300:] >= 20)
 
 
+@pytest.mark.parametrize("collar", [False, True])
+def test_small_tiles_tell_a_white_roof_from_a_collar_together(tmp_path, collar):
+    pixels = np.full((3, 400, 400), 90, np.uint8)
+    pixels[:, 200:330, 200:240] = 255  # from a tile's corner, and longer than its side
+    missing = (ROWS + COLS < 330) & collar
+    pixels[:, missing] = 255
+    for top, left in np.ndindex(4, 4):
+        Scene(pixels).crop(*np.multiply((left, top, left + 1, top + 1), 100)).save(tmp_path / f"{top}{left}.tif")
+    np.testing.assert_array_equal(valid_in(tmp_path), ~missing)
+    assert valid_in(tmp_path / "22.tif").all()
+
+
 @pytest.fixture(scope="module", params=[(0, 0), (255, 255), (255, None)])
 def blotched(request, tmp_path_factory):
     value, nodata = request.param

@@ -77,7 +77,7 @@ def with_image(folder):
 
 def test_rasters_of_real_size_open_and_absurd_ones_do_not(tmp_path):
     assert open_source(str(vrt(tmp_path / "a.vrt", 100_000, 100_000))).width == 100_000
-    assert open_source(hollow_tiff(tmp_path / "a.tif", 40_000, 25_000, blockysize=256)).striped
+    assert open_source(hollow_tiff(tmp_path / "a.tif", 40_000, 25_000, blockysize=256)).storage.strip
     for size in ((2_000_000, 2_000_000), (2_000_000_000, 1)):
         with pytest.raises(ImageryError, match=r"b\.vrt is .* limit .* Split it"):
             open_source(str(vrt(tmp_path / "b.vrt", *size)))

@@ -6,6 +6,7 @@ import logging
 import os
 import pickle
 import re
+import shutil
 import threading
 import traceback
 import zlib
@@ -14,6 +15,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pytest
+import rasterio.shutil
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,8 +25,9 @@ import overlens
 from overlens import links
 from overlens.errors import ImageryError
 from overlens.imagery.dates import find_capture
-from overlens.imagery.grid import Window
+from overlens.imagery.grid import Window, own_grid
 from overlens.imagery.handles import Handles
+from overlens.imagery.height import read_elevation
 from overlens.imagery.identity import identity
 from overlens.imagery.mosaic import open_mosaics
 from overlens.imagery.source import open_source
@@ -196,6 +199,54 @@ def test_identity_follows_the_content_and_not_the_signature(site, tmp_path, kind
     assert now("second") != first
     site.fault = lambda _: "untagged"
     assert now("second") != now("second")
+
+
+def test_a_file_that_was_replaced_is_fetched_again(site, tmp_path):
+    for pixels in (NOISE.pixels, NOISE.pixels + 1):
+        Scene(pixels).save(tmp_path / "a.tif")
+        assert (read(f"{site.url}/a.tif")[0] == pixels).all()
+
+
+def test_two_downloads_that_differ_by_their_tokens_are_two_files():
+    first, second = (links.public_name(f"https://host.invalid/download?token={SECRET}{i}") for i in (1, 2))
+    assert first != second
+    assert SECRET not in first
+
+
+def test_an_item_is_fetched_again_when_its_signatures_expire(site, tmp_path):
+    NOISE.save(tmp_path / "a.tif", **COG)
+    write_item(tmp_path / "item.json", {"visual": {"href": "a.tif?sig=early"}})
+    source = open_source(f"{site.url}/item.json")
+    write_item(tmp_path / "item.json", {"visual": {"href": "a.tif?sig=later"}})
+    site.fault = lambda request: 403 if "early" in request.path else None
+    with Handles() as handles:
+        assert (handles.read(source, Window(0, 0, 256, 256))[0] == np.moveaxis(NOISE.pixels, 0, 2)).all()
+
+
+@pytest.mark.parametrize("fault", [503, "drop", slice(50)], ids=str)
+def test_a_remote_member_of_a_vrt_is_tried_again_and_never_black(site, tmp_path, caplog, fault):
+    caplog.set_level(logging.DEBUG)
+    rasterio.shutil.copy(NOISE.save(tmp_path / "a.tif", **COG), vrt := tmp_path / "a.vrt", driver="VRT")
+    with rasterio.open(shutil.copy(vrt, tmp_path / "other.vrt")) as other:
+        other.read()  # while any VRT is open, GDAL remembers the members that failed
+        vrt.write_text(vrt.read_text().replace('"1">a.tif', f'"0">/vsicurl/{site.url}/a.tif?sig={SECRET}'))
+        site.fault = lambda _: fault
+        for _ in range(2):
+            with pytest.raises(ImageryError, match="connection keeps failing") as error:
+                read(vrt)
+        assert SECRET not in "".join(traceback.format_exception(error.value)) + caplog.text
+        site.fault = lambda _: None
+        assert (read(vrt)[0] == NOISE.pixels).all()
+
+
+def test_a_dsm_and_the_sample_of_four_bands_outlast_a_dropped_connection(site, tmp_path):
+    Scene(NOISE.pixels[[0, 1, 2, 0]]).save(tmp_path / "a.tif", photometric="minisblack")
+    Scene(NOISE.pixels[:1].astype(np.float32)).save(tmp_path / "dsm.tif", **COG)
+    dropped = set()
+    site.fault = lambda r: "drop" if in_the_pixels(r) and r.path not in dropped and not dropped.add(r.path) else None
+    (mosaic,) = open_mosaics([f"{site.url}/a.tif"], dsm=f"{site.url}/dsm.tif")
+    np.testing.assert_allclose(read_elevation(mosaic.dsm, own_grid(mosaic), Window(0, 0, 256, 256)), NOISE.pixels[0])
+    assert len(dropped) == 2
 
 
 def test_a_server_without_ranges_is_refused(site, tmp_path):

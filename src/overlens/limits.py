@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -30,7 +31,9 @@ RECIPE_HEAD = 1024  # the bytes that GDAL goes by
 
 def read_settings(path: Path) -> str:
     """Return the text of a small file that people write. Like the parsers, it raises OSError or ValueError."""
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open("rb") as start:
+        wide = start.read(2) in (BOM_UTF16_LE, BOM_UTF16_BE)  # as PowerShell saves text
+    with path.open(encoding="utf-16" if wide else "utf-8-sig") as file:
         text = file.read(MAX_SETTINGS_CHARS + 1)
     if len(text) > MAX_SETTINGS_CHARS:
         raise ValueError(f"it has over {MAX_SETTINGS_CHARS:,} characters")

@@ -20,6 +20,9 @@ _SIGNING = re.compile(
     r"(access_)?token|password|api_?key)=",
     re.IGNORECASE,
 )
+# A token signs the address of a file. In that of a download page, it says which file is meant.
+_A_FILE = re.compile(r"\.(tiff?|gtiff|vrt|png|jpe?g|jp2|webp|bmp|img|ntf|(geo)?json)$|/items/[^/]+$", re.IGNORECASE)
+_TOKEN = re.compile(r"(?<![^&])token=[^&]*", re.IGNORECASE)
 _SHORTEST_SECRET = 4
 
 _urls: dict[str, str] = {}
@@ -42,7 +45,11 @@ def public_name(path: str) -> str:
 
     >>> public_name("https://me:pw@host/a.tif?X-Amz-Signature=abc"), public_name("a.tif")
     ('https://hidden@host/a.tif?hidden', 'a.tif')
+    >>> public_name("/vsis3/bucket/a.tif"), public_name("/vsicurl/https://host/a.tif")
+    ('s3://bucket/a.tif', 'https://host/a.tif')
     """
+    if path.startswith("/vsi"):  # as GDAL writes a URL
+        path = re.sub("^/vsis3/", "s3://", path).removeprefix("/vsicurl/")
     if mangled := _AS_PATH.match(path):
         path = f"{mangled[1]}://" + path[mangled.end() :].replace("\\", "/")
     if not is_url(path):
@@ -54,14 +61,17 @@ def public_name(path: str) -> str:
         return start + place
     name = start + (f"{_HIDDEN}@" if login else "") + place + (f"?{_HIDDEN}" if query else "")
     # Two files can differ by their queries alone.
-    if telling := [part for part in query.split("&") if part and not _SIGNING.match(part)]:
+    telling = [part for part in query.split("&") if part and not _SIGNING.match(part)]
+    if not telling and not _A_FILE.search(place):
+        telling = _TOKEN.findall(query)
+    if telling:
         import hashlib  # slow to load
 
         name += "-" + hashlib.sha256("&".join(telling).encode()).hexdigest()[:8]
     _urls[name] = path.strip()
     # GDAL names a file by what follows the last slash, even one in a signature.
-    parts = (login, query, query.rpartition("/")[2])
-    forms = (form for part in parts for form in (part, escaped(part), escaped(part).replace("&", "&amp;")))
+    parts = (login, quote(login, safe="%:"), query, query.rpartition("/")[2])
+    forms = (form for part in parts for form in (part, _escaped(part), _escaped(part).replace("&", "&amp;")))
     _secrets.update(form for form in forms if len(form) >= _SHORTEST_SECRET)
     return _Name(name)
 
@@ -77,9 +87,14 @@ def lacks_secrets(url: str) -> bool:
     return login == _HIDDEN or bool(_HIDDEN_QUERY.fullmatch(query))
 
 
-def escaped(url: str) -> str:
-    """Encode spaces and accents, and leave alone what is encoded already."""
-    return quote(url, safe="%/:?#[]@!$&'()*+,;=")
+def requestable(url: str) -> str:
+    """Encode a URL as it was typed. Unlike the rest of it, a password cannot hold a slash or a #.
+
+    >>> requestable("https://me:p/w#d@host/São Tomé%21.tif?a=b")
+    'https://me:p%2Fw%23d@host/S%C3%A3o%20Tom%C3%A9%21.tif?a=b'
+    """
+    start, login, _, _ = _split(url)
+    return start + quote(login, safe="%:") + _escaped(url[len(start + login) :])
 
 
 def without_secrets(text: str) -> str:
@@ -91,6 +106,11 @@ def without_secrets(text: str) -> str:
     for secret in sorted(_secrets.copy(), key=len, reverse=True):
         text = text.replace(secret, _HIDDEN)
     return _IN_TEXT.sub(_HIDDEN, text)  # a redirect or a VRT can bring in URLs that were never given
+
+
+def _escaped(url: str) -> str:
+    """Encode spaces and accents, and leave alone what is encoded already."""
+    return quote(url, safe="%/:?#[]@!$&'()*+,;=")
 
 
 def _split(url: str) -> tuple[str, ...]:

@@ -11,7 +11,8 @@ import shapely
 
 from overlens.app.frames import mercator_for
 from overlens.imagery.ground import WGS84, reproject_extent
-from overlens.imagery.source import gdal_settings, open_dataset, open_source
+from overlens.imagery.opening import gdal_settings, open_dataset
+from overlens.imagery.source import open_source
 from overlens.labels.tables import read_unchecked
 from overlens.review.longitudes import in_one_piece
 from overlens.tasks.landcover.rasters import MODEL_TAG

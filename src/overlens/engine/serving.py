@@ -15,8 +15,8 @@ from overlens.errors import OverlensError
 from overlens.imagery.grid import Grid
 from overlens.imagery.identity import fingerprint
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.opening import start_afresh
 from overlens.imagery.reader import Reader
+from overlens.imagery.retries import start_afresh
 
 _ABANDONED_S = 60  # a client that was killed never says so. One that was only slow sends its stage again.
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from rasterio.enums import ColorInterp
-from rasterio.errors import RasterioError
 
 from overlens.arrays import Floats
 from overlens.errors import ImageryError
@@ -74,7 +73,7 @@ def choose_bands(dataset: Any, asked: Sequence[int] | None, path: str, told: tup
     if count == 3:
         return Bands((1, 2, 3), "in file order")
     if count == 4:
-        return BLUE_FIRST if _starts_with_blue(dataset, path) else RED_FIRST
+        return BLUE_FIRST if _starts_with_blue(dataset) else RED_FIRST
     if count == 8:
         return Bands(WORLDVIEW_RGB, "in WorldView order", guessed=True)
     if count == 13:
@@ -85,16 +84,13 @@ def choose_bands(dataset: Any, asked: Sequence[int] | None, path: str, told: tup
     )
 
 
-def _starts_with_blue(dataset: Any, path: str) -> bool:
+def _starts_with_blue(dataset: Any) -> bool:
     """Whether the scene as a whole suggests it, and its land too: over sea and snow, it is blue that varies most."""
     rows, cols = (min(side, _SAMPLE_PX) for side in dataset.shape)
     tops = [int(share * (dataset.height - rows)) for share in _SAMPLE_PLACES]
     lefts = [int(share * (dataset.width - cols)) for share in _SAMPLE_PLACES]
     windows = [((top, top + rows), (left, left + cols)) for top in tops for left in lefts]
-    try:
-        sample = np.hstack([dataset.read((1, 2, 3, 4), window=window).reshape(4, -1) for window in windows]).real
-    except RasterioError as error:
-        raise ImageryError(f"{path} cannot be read: it is damaged or incomplete. Get a new copy.") from error
+    sample = np.hstack([dataset.read((1, 2, 3, 4), window=window).reshape(4, -1) for window in windows]).real
     recorded = (sample > 0).all(axis=0) & (sample[0] != sample[2])  # fill is alike in every band
     first, green, third, infrared = sample[:, recorded].astype(float)
     if not recorded.any() or np.mean(infrared == infrared.max()) > 0.5:  # an alpha band without its tag

@@ -9,6 +9,7 @@ import numpy as np
 from overlens.arrays import Mask, Pixels
 from overlens.imagery.grid import Window
 from overlens.imagery.handles import Handles
+from overlens.imagery.lattice import Lattice
 from overlens.imagery.source import Source
 
 _LONGEST_ROOF_M = 150
@@ -39,16 +40,16 @@ def read_picture(handles: Handles, source: Source, window: Window, fills: list["
     return pixels, valid
 
 
-def possible_fills(source: Source) -> list["Fill"]:
+def possible_fills(source: Source, lattice: Lattice, place: Window) -> list["Fill"]:
     """Return the values that may mark missing ground in a file, and may as well be part of its picture."""
     white = _WHITES.get(source.dtype)
-    if white is None or source.bands.reason == "palette":
+    if white is None or source.palette:
         return []
     # A collar comes of warping onto a map, so a plain picture has none.
     undeclared = source.placed_by is not None and not source.masked
     if white != 255:
-        return [Fill(source, white)] if undeclared and source.nodata != white else []
-    fills = Fill(source, 0), Fill(source, white)
+        return [Fill(source, white, lattice, place)] if undeclared and source.nodata != white else []
+    fills = (Fill(source, value, lattice, place) for value in (0, white))
     return [fill for fill in fills if undeclared or (fill.tagged and (fill.value or not source.masked))]
 
 
@@ -58,6 +59,9 @@ class Fill:
 
     source: Source
     value: int
+    lattice: Lattice
+    place: Window  # of the file in its lattice
+    _blank: bool | None = None
     _in_a_corner: bool | None = None
 
     @property
@@ -83,12 +87,14 @@ class Fill:
 
     def missing(self, handles: Handles, window: Window, matching: Mask) -> Mask:
         """Return the window's matching pixels that are fill, following patches out of it until their size is plain."""
+        if self._is_tile and matching.all() and self._is_blank(handles):
+            return matching
         missing, doubtful = self._judge(window, matching)
         margin = 8
         while doubtful.any():
             left, top, cols, rows = cv2.boundingRect(doubtful.view(np.uint8))
             part = Window(window.left + left, window.top + top, window.left + left + cols, window.top + top + rows)
-            around = part.grown(min(margin, self._surely)).clipped(Window(0, 0, self.source.width, self.source.height))
+            around = part.grown(min(margin, self._surely)).clipped(self._picture)
             large, cut = (mask[part.within(around)] for mask in self._judge(around, self._read(handles, around)))
             missing[part.within(window)] |= large & doubtful[part.within(window)]
             doubtful[part.within(window)] &= cut
@@ -100,7 +106,7 @@ class Fill:
         if not self.missing(handles, corner, np.ones((1, 1), dtype=bool)).all():
             return False
         for reach in (_EDGE_SOUGHT_PX // 8, _EDGE_SOUGHT_PX):
-            around = corner.grown(reach).clipped(Window(0, 0, self.source.width, self.source.height))
+            around = corner.grown(reach).clipped(self._file)
             if (found := handles.read(self.source, around)) is None:
                 break
             patches = cv2.connectedComponents(self.matching(found[0]).view(np.uint8))[1]
@@ -117,10 +123,9 @@ class Fill:
         _, patches, stats, _ = cv2.connectedComponentsWithStats(matching.view(np.uint8))
         starts, sizes = stats[:, :2] + window[:2], stats[:, 2:4]
         boxes, length = np.hstack([starts, starts + sizes]), sizes.max(axis=1)
-        on_edge = boxes == (0, 0, self.source.width, self.source.height)
-        # A small tile holds only a short piece of a collar.
-        shorter = min(self.source.width, self.source.height)
-        piece = shorter if self._maybe_roofs else shorter / 2
+        on_edge = boxes == self._picture
+        # A small tile holds only a short piece of a collar. A roof may be as long, though.
+        piece = self._longest if self._maybe_roofs else min(self._file.shape) / 2
         large = (length >= self._surely) | (on_edge.any(axis=1) & (length >= min(self._longest, piece)))
         if self.tagged:
             large |= on_edge[:, ::2].any(axis=1) & on_edge[:, 1::2].any(axis=1)
@@ -128,9 +133,38 @@ class Fill:
         large[0] = cut[0] = False  # the picture around the patches
         return large.take(patches), cut.take(patches)
 
+    def _is_blank(self, handles: Handles) -> bool:
+        if self._blank is None:
+            self._blank = bool(self._read(handles, self._file).all())
+        return self._blank
+
     def _read(self, handles: Handles, window: Window) -> Mask:
-        found = handles.read(self.source, window)
-        return self.matching(found[0]) if found else np.ones(window.shape, dtype=bool)  # all masked
+        """Return which pixels match, in a window that may reach into the tiles around."""
+        matching = np.zeros(window.shape, dtype=bool)
+        own = window.clipped(self._file)
+        pieces = [(self.source, own, own)] if own.area else []
+        if own != window:
+            left, top = self.place[:2]
+            around = self.lattice.pieces(window.moved(left, top))
+            pieces[:0] = ((s, part.moved(-left, -top), at) for _, s, part, at in around if s.path != self.source.path)
+        for source, part, stored in pieces:
+            found = handles.read(source, stored)
+            matching[part.within(window)] = self.matching(found[0]) if found else True  # all masked
+        return matching
+
+    @property
+    def _file(self) -> Window:
+        return Window(0, 0, self.source.width, self.source.height)
+
+    @property
+    def _picture(self) -> Window:
+        """Where patches are followed, in the file's pixels."""
+        return self.lattice.extent.moved(-self.place.left, -self.place.top) if self._is_tile else self._file
+
+    @property
+    def _is_tile(self) -> bool:
+        """Whether a roof could span the file, so that only the files around it can tell one from a collar."""
+        return self._maybe_roofs and max(self._file.shape) <= _LONGEST_PX
 
     @property
     def _maybe_roofs(self) -> bool:

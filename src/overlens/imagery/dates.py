@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from overlens.imagery.source import Source, gdal_settings, open_dataset
+from overlens.imagery.opening import gdal_settings, open_dataset
+from overlens.imagery.source import Source
 from overlens.imagery.stac import find_item
 
 _DATE = re.compile(

@@ -104,5 +104,7 @@ def missing_bands(mosaics: Sequence[Mosaic], roles: Sequence[str]) -> list[str]:
 def _same_ground(mosaics: list[Mosaic]) -> tuple[Mosaic, Mosaic] | None:
     """Return two mosaics whose first files lie one on the other, if there are any."""
     firsts = [mosaic.outlines[0] for mosaic in mosaics]
-    pairs = shapely.STRtree(firsts).query(shapely.centroid(firsts), "within").T.tolist() if firsts else []
+    index = shapely.STRtree(firsts)
+    # One at a time, as a thousand dates of one place make a million pairs.
+    pairs = ((i, j) for i, centre in enumerate(shapely.centroid(firsts)) for j in index.query(centre, "within"))
     return next(((mosaics[i], mosaics[j]) for i, j in pairs if i < j and mosaics[i].crs == mosaics[j].crs), None)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import pyproj
 
 from overlens.errors import ImageryError
-from overlens.imagery.source import Source, open_dataset, open_source
+from overlens.imagery.opening import open_dataset
+from overlens.imagery.source import Source, open_source
 
 _UNITS = {
     "(us|survey).*(ft|foot|feet)|(ft|foot|feet).?us": 1200 / 3937,

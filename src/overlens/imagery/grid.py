@@ -40,6 +40,9 @@ class Window(NamedTuple):
     def grown(self, margin: int) -> "Window":
         return Window(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
+    def moved(self, cols: int, rows: int) -> "Window":
+        return Window(self.left + cols, self.top + rows, self.right + cols, self.bottom + rows)
+
     def aligned(self, step: int) -> "Window":
         """Grow to the nearest multiples of `step`."""
         left, top = self.left // step, self.top // step

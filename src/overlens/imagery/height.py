@@ -6,12 +6,12 @@ from functools import lru_cache
 from itertools import product
 
 import numpy as np
-import rasterio.windows
 
 from overlens.arrays import Floats, Pixels
+from overlens.imagery.decoding import is_measurement, stored_window
 from overlens.imagery.dsm import Dsm
 from overlens.imagery.grid import Grid, Window
-from overlens.imagery.handles import Handles, is_measurement
+from overlens.imagery.handles import Handles
 from overlens.imagery.layers import pixels_per_grid_pixel
 from overlens.imagery.sampling import Patch, bilinear, patches
 from overlens.imagery.terrain import CELL_M, bare_ground
@@ -94,10 +94,10 @@ class Surface:
 
     def _read(self, window: Window, across: int, down: int) -> Floats:
         """Return metres in a window of cells, each of this many columns and rows."""
-        rows, cols = window.shape
-        stored = rasterio.windows.Window(window.left * across, window.top * down, cols * across, rows * down)
-        with self._handles.borrow(self._dsm.source) as dataset:
-            values = dataset.read(1, window=stored, out_shape=(rows, cols), masked=True, out_dtype="float32")
+        source = self._dsm.source
+        pixels = Window(window.left * across, window.top * down, window.right * across, window.bottom * down)
+        how = {"window": stored_window(source, pixels), "out_shape": window.shape, "out_dtype": "float32"}
+        values = self._handles.use(source, pixels, lambda dataset: dataset.read(1, masked=True, **how))
         known = ~np.ma.getmaskarray(values) & is_measurement(values.data)
         return np.asarray(np.where(known, values.data, np.nan) * self._dsm.scale + self._dsm.offset, dtype=np.float32)
 

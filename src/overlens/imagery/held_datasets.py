@@ -9,16 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import rasterio.shutil
-from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from overlens.errors import ImageryError
-from overlens.imagery.opening import open_raster
+from overlens.imagery.complaints import GDAL_ERRORS
+from overlens.imagery.opening import gdal_settings, open_raster
 from overlens.imagery.photos import UPRIGHT, read_orientation
-from overlens.imagery.remote import url_name
-from overlens.imagery.source import gdal_settings
-from overlens.links import is_url, without_secrets
+from overlens.links import is_url, public_name, without_secrets
 
 _SAMPLE_PX = 64
 _MADE_UP_NAME = re.compile(r"[0-9a-f-]{36}|")  # a MemoryFile's, or none
@@ -41,13 +39,13 @@ def as_file(dataset: Any, copy: Path) -> str:
     try:
         # A warp, an overview level or an unsaved edit exists only in the handle.
         if type(dataset) is DatasetReader and not dataset.options:
-            name = url_name(dataset.name)
+            name = public_name(dataset.name)
             if dataset.name.startswith("/vsimem/") and dataset.driver == "GTiff":
                 rasterio.shutil.copyfiles(dataset.name, name := str(copy))  # byte for byte, with its compression
             if (is_url(name) or Path(name).is_file()) and _shows_the_same(name, dataset):
                 return name if is_url(name) else str(Path(name).absolute())
         rasterio.shutil.copy(dataset, copy, driver="GTiff", tiled=True, bigtiff="if_safer")
-    except (RasterioError, CPLE_BaseError) as error:
+    except GDAL_ERRORS as error:
         cause = without_secrets(f"{dataset.name} cannot be copied to {copy.parent}: {error}")
         raise ImageryError(f"{cause} Check that it can be read, and that the disk has room.") from None
     return str(copy)

@@ -3,17 +3,17 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from rasterio.errors import RasterioError
-
 from overlens.errors import ImageryError
+from overlens.imagery.complaints import GDAL_ERRORS
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.opening import open_raster, rasters_of
-from overlens.imagery.remote import url_name, url_version
-from overlens.imagery.source import gdal_settings
+from overlens.imagery.opening import gdal_settings, open_raster, rasters_of
+from overlens.imagery.remote import url_version
+from overlens.imagery.source import Source
+from overlens.imagery.storage import other_files, unseen
 from overlens.links import is_url
 
 _SAMPLES, _SAMPLE_BYTES = 4, 4096
@@ -28,35 +28,34 @@ def identity(mosaic: Mosaic) -> str:
     digest = hashlib.sha256(repr(stated).encode())
     seen: set[str] = set()
     with gdal_settings():
-        for source in (*mosaic.sources, *([mosaic.dsm.source] if mosaic.dsm else ())):
+        for source in _sources(mosaic):
             digest.update(repr(source).encode())
-            for file in (file for raster in rasters_of(source.path) for file in _files_behind(raster, seen)):
+            for file in _files_behind(rasters_of(source.path), seen):
                 digest.update((url_version(file) if is_url(file) else _file_version(file)) or uuid.uuid4().bytes)
     return digest.hexdigest()
 
 
 def fingerprint(mosaic: Mosaic) -> str:
     """Return a digest of a mosaic's local files that their copies on another machine share."""
-    seen: set[str] = set()
-    sources = (*mosaic.sources, *([mosaic.dsm.source] if mosaic.dsm else ()))
-    rasters = (raster for source in sources if not is_url(source.path) for raster in rasters_of(source.path))
+    rasters = (raster for source in _sources(mosaic) if not is_url(source.path) for raster in rasters_of(source.path))
     with gdal_settings():
-        files = [file for raster in rasters for file in _files_behind(raster, seen) if not is_url(file)]
+        files = [file for file in _files_behind(rasters, set()) if not is_url(file)]
     return hashlib.sha256(b"".join(_file_version(file, dated=False) or b"absent" for file in files)).hexdigest()
 
 
-def _files_behind(path: str, seen: set[str]) -> Iterator[str]:
-    """Yield a raster's file, its sidecars, its members and theirs."""
-    if (path := url_name(path)) in seen:
-        return
-    seen.add(path)
-    yield path
-    others = []
-    if not is_url(path) or path.partition("?")[0].lower().endswith(".vrt"):
-        with suppress(RasterioError, ImageryError), open_raster(path) as dataset:  # a world file does not open
-            others = dataset.files
-    for other in others:
-        yield from _files_behind(other, seen)
+def _sources(mosaic: Mosaic) -> tuple[Source, ...]:
+    return (*mosaic.sources, mosaic.dsm.source) if mosaic.dsm else mosaic.sources
+
+
+def _files_behind(rasters: Iterable[str], seen: set[str]) -> Iterator[str]:
+    """Yield each raster's file, its sidecars, its members and theirs."""
+    for path in unseen(rasters, seen):
+        yield path
+        others = []
+        if not is_url(path) or path.partition("?")[0].lower().endswith(".vrt"):
+            with suppress(*GDAL_ERRORS, ImageryError), open_raster(path) as dataset:  # a world file does not open
+                others = other_files(dataset)
+        yield from _files_behind(others, seen)
 
 
 def _file_version(path: str, *, dated: bool = True) -> bytes | None:

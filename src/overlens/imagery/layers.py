@@ -2,59 +2,41 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import cv2
 import numpy as np
-import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Mask, Pixels, four_bands_at_a_time
-from overlens.imagery.collars import Fill, possible_fills, read_picture
+from overlens.imagery.collars import possible_fills, read_picture
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine, reproject_extent, reproject_points
 from overlens.imagery.handles import Handles
+from overlens.imagery.lattice import Lattice
 from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.slabs import CACHED_STRIP_BYTES, Slabs
 from overlens.imagery.source import Source
 
-_LATTICE_SLACK_PX = 0.2
 _MAX_READ_PX = 8_000_000  # in one go, however fine the imagery is
+_WIDEST_SLAB_PX = 16_384
 
 
-@dataclass
 class Layer:
-    """Files whose pixels line up, each with its window in the pixels of the first."""
+    """The files of a lattice, on a grid."""
 
-    grid: Grid
-    members: list[tuple[Source, Window]] = field(default_factory=list)
-    fills: list[list[Fill]] = field(default_factory=list)  # of each member
-
-    @property
-    def first(self) -> Source:
-        return self.members[0][0]
-
-    def adopt(self, source: Source) -> bool:
-        """Add the file if its pixels line up with this layer's."""
-        corners = np.array([(0, 0), (source.width, 0), (0, source.height)])
-        to_layer = ~self.first.transform @ source.transform if self.members else Affine.identity()
-        offsets = np.column_stack(to_layer @ tuple(corners.T)) - corners
-        left, top = offsets[0].round().astype(int).tolist()
-        if np.abs(offsets - (left, top)).max() > _LATTICE_SLACK_PX:
-            return False
-        self.members.append((source, Window(left, top, left + source.width, top + source.height)))
-        self.fills.append(possible_fills(source))
-        return True
-
-    @cached_property
-    def index(self) -> Any:
-        return shapely.STRtree([window.box for _, window in self.members])
+    def __init__(self, lattice: Lattice, grid: Grid) -> None:
+        self.grid, self.first = grid, lattice.first
+        self._lattice = lattice
+        self._fills = [possible_fills(source, lattice, place) for source, place in lattice.members]
+        self._most_striped = max((source for source, _ in lattice.members), key=lambda source: source.strip_bytes(1))
 
     @cached_property
     def outline(self) -> Any:
         """Roughly the grid pixels that the layer covers."""
-        box = shapely.box(*shapely.total_bounds(self.index.geometries))
+        box = self._lattice.extent.box
         on_map = reproject_extent(apply_affine(box, self.first.transform), self.first.crs, self.grid.crs)
         return apply_affine(on_map, ~self.grid.transform)
 
@@ -93,13 +75,38 @@ class Layer:
 
     def _read_reduced(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
         """Return pixels averaged with zero for missing ones, and the valid share of each, out of 255."""
+        if not self._outgrows_cache(window):
+            return self._reduce(handles, window)
+        pixels, weight = self._blank(window)
+        for slab, found in self._slabs.under(window, partial(self._reduce, handles, alone=True)):
+            if found and (part := slab.clipped(window)).area:
+                for target, kept in zip((pixels, weight), found, strict=True):
+                    target[part.within(window)] = kept[part.within(slab)]
+        return (pixels, weight) if weight.any() else None
+
+    def _outgrows_cache(self, window: Window) -> bool:
+        """Whether the strips under a window are too many to stay cached for the windows beside it."""
+        (rows, cols), source = self._stored(window).shape, self._most_striped
+        return source.strip_bytes(rows * source.step[1]) > CACHED_STRIP_BYTES and cols < source.width
+
+    @cached_property
+    def _slabs(self) -> Slabs:
+        source, extent = self._most_striped, self._lattice.extent
+        (left, top), (right, bottom) = (~self._from_reduced @ corner for corner in (extent[:2], extent[2:]))
+        _, stored_cols = source.storage.strip or (0, 0)
+        cols = min(math.ceil(stored_cols / source.step[0] / self.reduction[0]) + 1, _WIDEST_SLAB_PX)
+        rows = max(1, _MAX_READ_PX // 2 // (cols * math.prod(self.reduction)))
+        return Slabs(Window(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)), rows, cols)
+
+    def _reduce(self, handles: Handles, window: Window, *, alone: bool = False) -> tuple[Pixels, Pixels] | None:
+        """With `alone`, no other thread needs the same strips, so this one does not share a handle."""
         if self.reduction == (1, 1):
-            return self._paste(handles, self._stored(window))
+            return self._paste(handles, self._stored(window), alone)
         pixels, weight = self._blank(window)
         rows_at_once = max(1, _MAX_READ_PX // (window.shape[1] * math.prod(self.reduction)))
         for top in range(window.top, window.bottom, rows_at_once):
             part = window._replace(top=top, bottom=min(top + rows_at_once, window.bottom))
-            if pasted := self._paste(handles, self._stored(part)):
+            if pasted := self._paste(handles, self._stored(part), alone):
                 shrink = partial(cv2.resize, dsize=part.shape[::-1], interpolation=cv2.INTER_AREA)
                 for target, full in zip((pixels, weight), pasted, strict=True):
                     target[part.within(window)] = four_bands_at_a_time(shrink, full)
@@ -113,16 +120,12 @@ class Layer:
         bands = 3 + len(self.first.bands.further)
         return np.zeros((*window.shape, bands), dtype=dtype), np.zeros(window.shape, dtype=np.uint8)
 
-    def _paste(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
+    def _paste(self, handles: Handles, window: Window, alone: bool) -> tuple[Pixels, Pixels] | None:
         pixels, weight = self._blank(window)
-        # Last to first, so that where files overlap the first one shows.
-        for i in np.sort(self.index.query(window.box))[::-1]:
-            source, place = self.members[i]
-            shared = window.clipped(place)
-            rows, cols = shared.within(place)
-            stored = Window(cols.start, rows.start, cols.stop, rows.stop)
-            found = shared.area and read_picture(handles, source, stored, self.fills[i])
-            if found:
+        # The first file comes last, so that it shows where files overlap.
+        for number, source, shared, stored in self._lattice.pieces(window):
+            source = replace(source, storage=source.storage._replace(strip=None)) if alone else source
+            if found := read_picture(handles, source, stored, self._fills[number]):
                 part, valid = shared.within(window), found[1].view(np.uint8)
                 if (beneath := weight[part] > 0).any():  # an untagged black collar must not hide a picture
                     valid = (found[1] & ~(beneath & ~found[0].any(axis=2))).view(np.uint8)
@@ -133,20 +136,18 @@ class Layer:
 
 def build_layers(mosaic: Mosaic, grid: Grid) -> list[Layer]:
     """Sort the mosaic's files into layers, sharpest first, each file at the overview that suits the grid."""
-    by_kind: defaultdict[tuple[str | None, str], list[Layer]] = defaultdict(list)
-    layers = []
+    by_kind: defaultdict[tuple[str | None, str], list[Lattice]] = defaultdict(list)
+    lattices = []
     sizes = mosaic.gsds or [1.0]
     for _, source in sorted(zip(sizes, mosaic.sources, strict=True), key=lambda pair: round(math.log(pair[0]), 1)):
         if source.overviews:
             source = source.coarsened(min(pixels_per_grid_pixel(grid, source)) * 1.01)
         alike = by_kind[source.crs, source.dtype]
-        # Trying only recent layers keeps the time linear when no two files line up.
-        if not any(layer.adopt(source) for layer in alike[-8:]):
-            layer = Layer(grid)
-            layer.adopt(source)
-            alike.append(layer)
-            layers.append(layer)
-    return layers
+        # Trying only recent ones keeps the time linear when no two files line up.
+        if not any(lattice.adopt(source) for lattice in alike[-8:]):
+            alike.append(Lattice(source))
+            lattices.append(alike[-1])
+    return [Layer(lattice, grid) for lattice in lattices]
 
 
 def _grid_to_source(grid: Grid, source: Source, near: Window | None = None) -> Affine:

@@ -13,16 +13,15 @@ import shapely
 from overlens.arrays import Floats, Shapes
 from overlens.errors import ImageryError
 from overlens.files import PathLike
-from overlens.groups import connected_groups
+from overlens.imagery.adjoining import adjoining_groups, outlines_in
 from overlens.imagery.bands import BLUE_FIRST, HEIGHT, RED_FIRST
 from overlens.imagery.dsm import Dsm, open_dsm
-from overlens.imagery.ground import WGS84, areas_m2, reproject, reproject_extent, reproject_points
+from overlens.imagery.ground import WGS84, areas_m2, reproject_extent, reproject_points
 from overlens.imagery.look import Look, LookLike, parse_look
+from overlens.imagery.opening import gdal_settings
 from overlens.imagery.source import Source, find_rasters, open_source
 from overlens.imagery.viewing import Viewing, shared_viewing
 
-_SAME_GROUND_IOU = 0.8
-_ADJOINING_PX = 2
 _MIN_DSM_COVER = 0.9  # a survey's DSM and its orthophoto end in slightly different places
 
 
@@ -68,7 +67,7 @@ class Mosaic:
 
     @cached_property
     def outlines(self) -> Shapes:
-        return _outlines(self.sources, self.crs)
+        return outlines_in(self.crs, self.sources)
 
     @cached_property
     def index(self) -> Any:
@@ -162,7 +161,9 @@ def open_mosaics(
     files = [file for file in find_rasters(paths) if dsm is None or Path(file).resolve() != Path(dsm).resolve()]
     if not files:
         raise ImageryError(f"{dsm} is both the DSM and the only imagery. Give the orthophoto as the scene.")
-    return attach_dsm(join_sources([open_source(file, bands) for file in files], gsd), dsm)
+    with gdal_settings():
+        sources = [open_source(file, bands) for file in files]
+    return attach_dsm(join_sources(sources, gsd), dsm)
 
 
 def attach_dsm(mosaics: Sequence[Mosaic], path: PathLike | None) -> list[Mosaic]:
@@ -187,7 +188,7 @@ def join_sources(sources: Sequence[Source], gsd: float | None, max_overlap_px: f
     mapped = [source for source in sources if source.crs]
     # With no CRS, files can only be compared with others of their kind.
     floating = [source for source in sources if source.placed_by and not source.crs]
-    groups = [group for kind in (mapped, floating) for group in _adjoining(kind, max_overlap_px)]
+    groups = [group for kind in (mapped, floating) for group in adjoining_groups(kind, max_overlap_px)]
     groups += [[source] for source in sources if not source.placed_by]
     return [Mosaic(_in_one_band_order(group), gsd) for group in groups]
 
@@ -220,27 +221,3 @@ def _in_one_band_order(sources: list[Source]) -> tuple[Source, ...]:
     votes = [source.bands for source in sources]
     order = max((RED_FIRST, BLUE_FIRST), key=votes.count)
     return tuple(replace(s, bands=order) if s.bands in (RED_FIRST, BLUE_FIRST) else s for s in sources)
-
-
-def _outlines(sources: Sequence[Source], crs: str | None) -> Shapes:
-    return np.array([reproject(source.outline, source.crs, crs) for source in sources])
-
-
-def _adjoining(sources: list[Source], max_overlap_px: float) -> list[list[Source]]:
-    if len(sources) < 2:
-        return [sources] if sources else []
-    outlines = _outlines(sources, sources[0].crs)
-    outlines[~shapely.is_valid(outlines)] = None  # too far away to have a place in that CRS
-    areas = shapely.area(outlines)
-    pixel = np.sqrt(np.nan_to_num(areas) / [s.width * s.height for s in sources])
-    later, earlier = shapely.STRtree(outlines).query(outlines, "dwithin", distance=_ADJOINING_PX * pixel)
-    later, earlier = later[later > earlier], earlier[later > earlier]
-
-    overlaps = shapely.intersection(outlines[later], outlines[earlier])
-    shared = shapely.area(overlaps)
-    same_ground = shared > _SAME_GROUND_IOU * (areas[later] + areas[earlier] - shared)
-    view = np.bincount(later[same_ground], minlength=len(sources))
-    width_px = 2 * shared / np.maximum(shapely.length(overlaps), pixel[later]) / pixel[later]
-    joined = (view[later] == view[earlier]) & (width_px <= max_overlap_px)
-    pairs = zip(later[joined].tolist(), earlier[joined].tolist(), strict=True)
-    return [[sources[i] for i in group] for group in connected_groups(len(sources), pairs)]

@@ -1,22 +1,58 @@
 """Open a scene's raster, whether it is a file, a URL or a STAC item."""
 
-from contextlib import closing
+import warnings
+from contextlib import ExitStack, nullcontext
 from html import escape
 from pathlib import Path
 from typing import Any
 
 import rasterio
 from rasterio.dtypes import dtype_rev, typename_fwd
-from rasterio.enums import MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.vrt import WarpedVRT
 
 from overlens.errors import ImageryError
 from overlens.imagery.bands import COLOURS
-from overlens.imagery.remote import forget, gdal_path, network_settings, open_url
+from overlens.imagery.complaints import GDAL_ERRORS
+from overlens.imagery.ground import WGS84
+from overlens.imagery.remote import gdal_path, network_settings, open_url
 from overlens.imagery.stac import find_item, forget_item
 from overlens.limits import holds_recipe
-from overlens.links import is_url
+from overlens.links import is_url, public_name, without_secrets
 
 _RECIPE_SUFFIXES = (".xml", ".wms", ".mrf", ".gti")  # a folder is never searched for these
+_SETTINGS = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # listing the folder for every tile in it takes quadratic time
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # that shortcut reads a truncated file without an error
+    "GDAL_NUM_THREADS": "1",  # VRTs and JPEG 2000 use threads unasked, and errors on those do not reach rasterio
+    "GTIFF_IGNORE_READ_ERRORS": "NO",
+}
+
+# Images with no georeference are ordinary input here.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+def gdal_settings() -> Any:
+    in_force = rasterio.env.hasenv() and _SETTINGS.items() <= rasterio.env.getenv().items()
+    return nullcontext() if in_force else rasterio.Env(**_SETTINGS)
+
+
+def open_dataset(path: str, closing: ExitStack) -> Any:
+    """Open a raster until `closing` closes. One placed only by GCPs or RPCs is warped onto a map grid."""
+    try:
+        with gdal_settings():
+            dataset = open_raster(public_name(path))
+            closing.callback(dataset.close)
+            if dataset.transform.is_identity and (dataset.gcps[1] or dataset.rpcs):
+                dataset = _on_a_map(dataset)
+                closing.callback(dataset.close)
+    except GDAL_ERRORS as error:
+        if not is_url(path) and not Path(path).exists():
+            raise ImageryError(f"{path} does not exist. Check the path.") from None
+        cause = without_secrets(str(error))
+        raise ImageryError(f"{path} cannot be opened as imagery: {cause} Give a raster that GDAL reads.") from None
+    return dataset
 
 
 def open_raster(path: str, **options: Any) -> Any:
@@ -42,10 +78,15 @@ def is_remote(path: str) -> bool:
     return any(map(is_url, rasters_of(path)))
 
 
-def start_afresh(path: str) -> None:
-    """Drop what was fetched of a scene, since some of it may have been cut short."""
-    for url in filter(is_url, rasters_of(path)):
-        forget(url)
+def _on_a_map(dataset: Any) -> Any:
+    return WarpedVRT(
+        dataset,
+        crs=dataset.gcps[1] or WGS84,
+        resampling=Resampling.bilinear,
+        add_alpha=ColorInterp.alpha not in dataset.colorinterp and dataset.nodata is None,
+        # GDAL would lay the scene at sea level, far from its place if the ground is high.
+        **({} if dataset.gcps[1] else {"RPC_HEIGHT": dataset.rpcs.height_off}),
+    )
 
 
 def _open_one(path: str, **options: Any) -> Any:
@@ -60,7 +101,7 @@ def _stack(name: str, assets: tuple[str, ...]) -> str:
     """Return a VRT of three rasters as red, green and blue."""
     grids, bands, mask = [], "", ""
     for number, (colour, asset) in enumerate(zip(COLOURS, assets, strict=True), 1):
-        with closing(_open_one(asset)) as file:
+        with _open_one(asset) as file:
             grids.append((file.shape, file.transform, file.crs))
             nodata = "" if file.nodata is None else f"<NoDataValue>{file.nodata}</NoDataValue>"
             bands += (
@@ -80,7 +121,4 @@ def _stack(name: str, assets: tuple[str, ...]) -> str:
 
 def _member(asset: str, band: str) -> str:
     path = escape(gdal_path(asset) if is_url(asset) else asset)
-    return (
-        f'<SimpleSource><SourceFilename shared="0">{path}</SourceFilename>'
-        f"<SourceBand>{band}</SourceBand></SimpleSource>"
-    )
+    return f"<SimpleSource><SourceFilename>{path}</SourceFilename><SourceBand>{band}</SourceBand></SimpleSource>"

@@ -7,9 +7,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp
 
 from overlens.arrays import Pixels
+from overlens.imagery.storage import has_mask
 
 UPRIGHT = 1
 SIDEWAYS = (5, 6, 7, 8)
@@ -51,7 +52,7 @@ def decode_whole(dataset: Any, orientation: int, closing: ExitStack) -> Any:
     copy.colorinterp = dataset.colorinterp
     if dataset.colorinterp[0] == ColorInterp.palette:
         copy.write_colormap(1, dataset.colormap(1))
-    if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+    if has_mask(dataset):
         copy.write_mask(turned(dataset.read_masks(1), orientation))
     return copy
 

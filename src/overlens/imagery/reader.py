@@ -17,11 +17,12 @@ from overlens.imagery.handles import Handles
 from overlens.imagery.height import Surface
 from overlens.imagery.layers import build_layers
 from overlens.imagery.mosaic import Mosaic
+from overlens.imagery.slabs import CACHED_STRIP_BYTES
 from overlens.imagery.stretch import Stretch, measure_detail
 
 _SAMPLE_SIDE_PX = 128
 _SAMPLE_PIXELS = 1_000_000
-_CACHE_BYTES = (48 << 20, 400 << 20)
+_LEAST_CACHE_BYTES = 48 << 20
 
 
 class Image(NamedTuple):
@@ -124,12 +125,10 @@ def cells_touching(mosaic: Mosaic, grid: Grid, side: int) -> list[Window]:
 def limited_cache(mosaics: list[Mosaic], grids: list[Grid], rows: int) -> Any:
     """Cap GDAL's cache, which would grow to 5% of memory, at what `rows` grid rows of striped files need."""
     needs = (
-        source.width
-        * min(source.height, rows * (grid.gsd / mosaic.gsd if mosaic.gsd else grid.transform.a))
-        * (source.band_count * np.dtype(source.dtype).itemsize + 1)
+        source.strip_bytes(rows * (grid.gsd / mosaic.gsd if mosaic.gsd else grid.transform.a))
+        # A window can lie on two of a VRT's members.
+        * (2 if source.storage.virtual else 1)
         for mosaic, grid in zip(mosaics, grids, strict=True)
         for source in mosaic.sources
-        if source.striped
     )
-    least, most = _CACHE_BYTES
-    return rasterio.Env(GDAL_CACHEMAX=int(min(least + max(needs, default=0), most)))
+    return rasterio.Env(GDAL_CACHEMAX=int(_LEAST_CACHE_BYTES + min(max(needs, default=0), CACHED_STRIP_BYTES)))

@@ -5,7 +5,6 @@ and remembers that, so those are tried again here.
 """
 
 import ctypes
-import logging
 import os
 import re
 import threading
@@ -16,11 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import rasterio
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import RasterioError
 
 from overlens.errors import ImageryError
-from overlens.links import escaped, lacks_secrets, public_name, whole_url, without_secrets
+from overlens.imagery.complaints import GDAL_ERRORS
+from overlens.links import lacks_secrets, requestable, whole_url, without_secrets
 
 _PATIENCE = {
     "GDAL_HTTP_MAX_RETRY": "5",
@@ -37,6 +35,7 @@ _REMEDIES = {
         "Check the credentials. A signed URL may have expired, and needs quotes in a shell."
     ),
     r"(code|Error):? 4(04|10)|does not exist|No such file": "Check the address.",
+    r"SSL certificate|CERTIFICATE_VERIFY": "If a proxy signs the traffic, name its certificate in SSL_CERT_FILE.",
     r"Range downloading not supported": "Download the file, and give its path.",
     r"code: (429|5\d\d)": "The server is failing. Run the command again later.",
 }
@@ -72,7 +71,7 @@ def request_url(name: str) -> str:
             f"{name} needs its signature or password, which is never stored. Give the whole URL again, "
             "with --scene if it is a result's imagery."
         )
-    return escaped(url) if url.lower().startswith("http") else url
+    return requestable(url) if url.lower().startswith("http") else url
 
 
 def gdal_path(name: str) -> str:
@@ -81,15 +80,6 @@ def gdal_path(name: str) -> str:
     if scheme.lower() == "s3":
         return f"/vsis3/{rest}"
     return f"/vsicurl/{scheme.lower()}://{rest}" if scheme.lower() in ("http", "https") else url
-
-
-def url_name(path: str) -> str:
-    """Return the public name of a path that GDAL gives, such as that of a VRT's member.
-
-    >>> [url_name(path) for path in ("/vsis3/b/a.tif", "/vsicurl/https://host/a.tif?sig=abcd", "a.tif")]
-    ['s3://b/a.tif', 'https://host/a.tif?hidden', 'a.tif']
-    """
-    return public_name(re.sub("^/vsis3/", "s3://", path).removeprefix("/vsicurl/"))
 
 
 def url_version(name: str) -> bytes | None:
@@ -106,7 +96,6 @@ def url_version(name: str) -> bytes | None:
 
 def open_url(name: str, **options: Any) -> Any:
     """Open a raster once two reads agree on its header. One cut short can open with no CRS or no mask."""
-    _clean_logs()
     key, previous = (name, repr(options)), None
     waits = pauses(answered_before=key in _headers)
     while True:
@@ -120,7 +109,7 @@ def open_url(name: str, **options: Any) -> Any:
                     closing.pop_all()
                     return dataset
                 cause, previous = cause if previous else "", header
-            except (RasterioError, CPLE_BaseError) as error:
+            except GDAL_ERRORS as error:
                 cause = str(error)
         forget(name)
         if cause:
@@ -132,8 +121,13 @@ def open_url(name: str, **options: Any) -> Any:
 def forget(name: str) -> None:
     """Empty GDAL's cache of a URL, which it does on closing a file that it was told not to cache."""
     settings = network_settings(CPL_VSIL_CURL_NON_CACHED="/vsi", GDAL_HTTP_MAX_RETRY="0")
-    with _turn(name), settings, suppress(RasterioError):
+    with _turn(name), settings, suppress(*GDAL_ERRORS):
         rasterio.open(gdal_path(name), driver="PNG").close()  # the driver that asks least of a TIFF
+
+
+def forget_all() -> None:
+    if gdal := _gdal_library():
+        gdal.VSICurlClearCache()
 
 
 def remedy_for(cause: str) -> str | None:
@@ -159,7 +153,7 @@ def _header(dataset: Any) -> str:
 
 @cache
 def _gdal_library() -> Any:
-    """rasterio gives no way to a response's headers, and only GDAL knows how to sign a request as it does."""
+    """rasterio has no way to a response's headers, or to the cache. Only GDAL signs a request as its settings say."""
     on_windows = next(Path(rasterio.__file__).parents[1].glob("rasterio.libs/gdal*.dll"), "gdal.dll")
     with suppress(OSError, AttributeError):
         gdal = ctypes.CDLL(str(on_windows if os.name == "nt" else rasterio._base.__file__))
@@ -169,16 +163,3 @@ def _gdal_library() -> Any:
         gdal.CSLDestroy.argtypes, gdal.CSLDestroy.restype = (texts,), None
         return gdal
     return None
-
-
-@cache
-def _clean_logs() -> None:
-    """rasterio passes GDAL's messages, which quote the URL, to the log of whatever program we are part of."""
-
-    def clean(record: logging.LogRecord) -> bool:
-        record.msg, record.args = without_secrets(record.getMessage()), None
-        return True
-
-    for name in list(logging.root.manager.loggerDict):
-        if name.partition(".")[0] == "rasterio":
-            logging.getLogger(name).addFilter(clean)

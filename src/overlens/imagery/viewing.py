@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from overlens.errors import OverlensError
 from overlens.imagery import atlanta
 from overlens.imagery.look import Look, parse_look
-from overlens.imagery.opening import is_remote
-from overlens.imagery.source import Source, gdal_settings, open_dataset
+from overlens.imagery.opening import gdal_settings, is_remote, open_dataset
+from overlens.imagery.source import Source
 from overlens.imagery.stac import find_item
 
 LOOK_TAGS = ("OFF_NADIR", "LOOK_AZIMUTH", "SUN_AZIMUTH")

@@ -16,7 +16,8 @@ from overlens.errors import LabelError
 from overlens.files import PathLike
 from overlens.imagery.ground import reproject
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.source import RASTER_SUFFIXES, open_dataset, open_source
+from overlens.imagery.opening import open_dataset
+from overlens.imagery.source import RASTER_SUFFIXES, open_source
 from overlens.labels.aoi import file_and_layer
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table, read_table

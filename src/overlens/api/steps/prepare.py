@@ -12,7 +12,8 @@ from overlens.api.steps.data import purpose_of, scenes_in, sources_of
 from overlens.api.steps.selection import CHOICES, choose_backgrounds, choose_files, choose_objects
 from overlens.errors import LabelError
 from overlens.files import as_list, files_under
-from overlens.imagery.source import Source, open_dataset
+from overlens.imagery.opening import open_dataset
+from overlens.imagery.source import Source
 from overlens.labels.aoi import file_and_layer
 from overlens.labels.boxes.copies import ImageFolder
 from overlens.labels.boxes.dataset import BoxData

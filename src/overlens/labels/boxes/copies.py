@@ -19,7 +19,8 @@ from rasterio.windows import Window
 
 from overlens.errors import ImageryError
 from overlens.imagery.ground import apply_affine, reproject
-from overlens.imagery.source import Source, open_dataset
+from overlens.imagery.opening import open_dataset
+from overlens.imagery.source import Source
 from overlens.labels.boxes.dataset import BoxScene
 from overlens.labels.boxes.folders import safe_name
 from overlens.labels.boxes.sheets import Sheet, box_corners

@@ -13,7 +13,7 @@ from overlens.errors import ImageryError
 from overlens.files import PathLike
 from overlens.imagery.grid import Window
 from overlens.imagery.mosaic import Mosaic, open_mosaics
-from overlens.imagery.source import open_dataset
+from overlens.imagery.opening import open_dataset
 from overlens.models.card import NO_DATA
 from overlens.tasks.landcover.rasters import GSD_TAG, MODEL_TAG, class_names, confidence_path, read_padded
 
