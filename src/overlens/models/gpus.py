@@ -52,8 +52,9 @@ def gpu_fault() -> str | None:
     onnxruntime.set_default_logger_severity(4)
     options = session_options()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    printed = io.StringIO()
     try:
-        with redirect_stdout(io.StringIO()):  # stdout is for results
+        with redirect_stdout(printed):  # stdout is for results
             onnxruntime.preload_dlls()  # finds the CUDA and cuDNN that pip installed
             session = open_session(parse_model(_PROBE).SerializeToString(), "", options, (_PROVIDER,))
         if CUDA in session.get_providers():
@@ -62,6 +63,7 @@ def gpu_fault() -> str | None:
         cause = "its libraries did not load"
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = one_line(error.__cause__ or error)
+    cause = next((line for line in printed.getvalue().splitlines() if line.startswith("Failed to load")), cause)
     return (
         f"CUDA does not start ({cause}). "
         'Check that `nvidia-smi` shows a GPU, and run `pip install "onnxruntime-gpu[cuda,cudnn]"`'
