@@ -10,7 +10,7 @@ from support import HALF_METRE, painted, write_vectors
 
 import overlens
 from overlens import OverlensError
-from overlens.cli import analysis as text
+from overlens.cli import scores as text
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.source import RENDERED
 from overlens.scoring.analysis import IOUS, Conditions, Outcome, agreement, analyse

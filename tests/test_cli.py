@@ -64,3 +64,10 @@ def test_inspect_tells_scenes_data_sets_and_models_apart(town):
 def test_heavy_libraries_load_only_when_needed(code, unwanted):
     loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
     assert not unwanted & set(loaded.split())
+
+
+def test_mapping_imports_neither_pandas_nor_onnx(tmp_path, town, bright):
+    code = "import atexit, sys, overlens.cli; atexit.register(lambda: print(*sys.modules)); overlens.cli.main()"
+    arguments = ["buildings", town / "town.tif", "-o", tmp_path / "a.gpkg", "--model", bright]
+    loaded = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).split()
+    assert {"pyogrio", "pandas", "onnx"} & set(loaded) == {"pyogrio"}

@@ -8,6 +8,8 @@ import sys
 
 from overlens.errors import OverlensError
 
+_MAPPING = {"buildings", "damage", "objects", "landcover", "classify", "landing", "inspect", "demo"}
+
 
 def main() -> None:
     # Nothing here multiplies large matrices in NumPy, whose idle threads would take time from the workers.
@@ -21,6 +23,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make many objects that live to the end. Collecting among them, then and at exit, only takes time.
     gc.set_threshold(100_000)
+    # PyTorch and Dask take stock of what is installed, so their commands see it all.
+    if _MAPPING.intersection(sys.argv[1:2]) and not any(word.startswith("--cluster") for word in sys.argv):
+        sys.meta_path.insert(0, _WithoutPandas())
     from overlens.cli.commands import app
 
     try:
@@ -34,3 +39,11 @@ def main() -> None:
         sys.exit(2)
     finally:
         gc.freeze()
+
+
+class _WithoutPandas:
+    """Keeps pyogrio and Arrow from importing pandas unasked, which takes a quarter of a short run."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in ("pandas", "geopandas"):
+            raise ModuleNotFoundError(f"This command leaves {name} out.", name=name)

@@ -5,7 +5,19 @@ from collections.abc import Callable
 from typer import Typer
 
 import overlens
-from overlens.cli import data, experiments, landcover, mapping, measuring, modelling, review, synthesis, training, view
+from overlens.cli import (
+    completion,
+    data,
+    experiments,
+    landcover,
+    mapping,
+    measuring,
+    modelling,
+    review,
+    synthesis,
+    training,
+    view,
+)
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(mapping.buildings, mapping.damage, mapping.objects, landcover.landcover, mapping.classify, landcover.landing),
@@ -18,10 +30,11 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 app = Typer(
     help=overlens.__doc__,
     no_args_is_help=True,
-    add_completion=False,
+    add_completion=False,  # its installer switches off PowerShell's policy on unsigned scripts
     rich_markup_mode=None,  # importing rich would double the time that --help takes
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.callback()(completion.options)
 for command in _COMMANDS:
-    app.command()(command)
+    app.command()(completion.with_suggestions(command))

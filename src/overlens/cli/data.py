@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import overlens
 from overlens.cli import summaries
+from overlens.cli.forwarding import forward
 from overlens.cli.options import (
     Aoi,
     Bands,
@@ -22,7 +23,7 @@ from overlens.cli.options import (
     Workers,
     band_numbers,
 )
-from overlens.cli.terminal import reporting, show
+from overlens.cli.terminal import show
 
 
 def convert(
@@ -40,22 +41,7 @@ def convert(
     json: Json = False,
 ) -> None:
     """Write a data set of objects in another format."""
-    with reporting() as progress:
-        summary = overlens.convert(
-            data,
-            output,
-            to=to,
-            gsd=gsd,
-            bands=band_numbers(bands),
-            layer=layer,
-            class_column=class_column,
-            object_size=object_size,
-            aoi=aoi,
-            complete=complete,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, summaries.convert, as_json=json)
+    forward(locals(), overlens.convert, summaries.convert)
 
 
 def audit(
@@ -77,26 +63,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """List the faulty and the doubtful labels of a data set of objects."""
-    with reporting() as progress:
-        summary = overlens.audit(
-            data,
-            output,
-            model=model,
-            retrain=retrain,
-            minutes=minutes,
-            findings=findings,
-            workers=workers,
-            gsd=gsd,
-            bands=band_numbers(bands),
-            layer=layer,
-            class_column=class_column,
-            object_size=object_size,
-            aoi=aoi,
-            complete=complete,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, summaries.audit, as_json=json)
+    forward(locals(), overlens.audit, summaries.audit)
 
 
 def inspect(

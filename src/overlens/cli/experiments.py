@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import overlens
+from overlens.cli.layout import Summary, table
 from overlens.cli.options import Json, Overwrite
-from overlens.cli.summaries import Summary, table
 from overlens.cli.terminal import reporting, show
 from overlens.engine.workers import core_count
 from overlens.limits import parse_toml

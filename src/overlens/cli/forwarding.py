@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from overlens.cli.layout import Summary
 from overlens.cli.options import band_numbers
 from overlens.cli.terminal import reporting, show
-
-Summary = dict[str, Any]
 
 
 def forward(arguments: Mapping[str, Any], function: Callable[..., Summary], in_words: Callable[[Summary], str]) -> None:

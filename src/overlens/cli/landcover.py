@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import overlens
+from overlens.cli.layout import Summary, table
 from overlens.cli.options import (
     Aoi,
     Bands,
@@ -22,7 +23,6 @@ from overlens.cli.options import (
     Workers,
     band_numbers,
 )
-from overlens.cli.summaries import Summary, table
 from overlens.cli.terminal import reporting, show
 
 

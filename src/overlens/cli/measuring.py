@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import overlens
-from overlens.cli import analysis
+from overlens.cli import scores
 from overlens.cli.forwarding import forward
 from overlens.cli.options import (
     Aoi,
@@ -62,7 +62,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Measure a model on labelled data."""
-    forward(locals(), overlens.evaluate, analysis.evaluate)
+    forward(locals(), overlens.evaluate, scores.evaluate)
 
 
 def score(
@@ -91,4 +91,4 @@ def score(
         gsd=gsd,
         overwrite=overwrite,
     )
-    show(summary, analysis.score, as_json=json)
+    show(summary, scores.score, as_json=json)
