@@ -1,6 +1,7 @@
 """Prediction on a real Dask scheduler and its workers."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from clusters import Processes
@@ -52,6 +53,15 @@ def test_a_worker_that_does_not_see_the_scene_says_so(runs, client, tmp_path, mo
     monkeypatch.setattr(serving, "wrap", lambda stage: (wrap(stage), scene.unlink())[0])
     with pytest.raises(ClusterError, match=r"does not see the same .*local\.tif"):
         runs("buildings", tmp_path, scenes=scene, cluster=client)
+
+
+def test_an_array_needs_workers_that_share_this_machines_disk(runs, client, tmp_path, monkeypatch):
+    array = {"scenes": runs.scene.pixels, "transform": runs.scene.transform, "crs": runs.scene.crs, "cluster": client}
+    assert runs("buildings", tmp_path, **array)[0]["buildings"]
+    wrap = serving.wrap
+    monkeypatch.setattr(serving, "wrap", lambda stage: (wrap(stage), Path(stage.scenes[0][0].name).unlink())[0])
+    with pytest.raises(ClusterError, match="in this program's memory"):
+        runs("buildings", tmp_path / "again", **array)
 
 
 def test_bad_input_on_a_worker_is_the_same_error(runs, client, tmp_path):

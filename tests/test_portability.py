@@ -4,6 +4,7 @@ import ast
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -61,7 +62,7 @@ def test_the_source_names_its_encodings_and_imports_nothing_that_windows_lacks()
 def test_a_missing_extra_gives_the_libraries_that_the_project_declares(extra, monkeypatch):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
     lines = [f"{library}; extra == '{name}'" for name in declared for library in declared[name]]
-    monkeypatch.setattr("importlib.metadata.requires", lambda _: ["numpy>=2", *lines])
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: [SimpleNamespace(requires=["numpy", *lines])])
     modules = extras._EXTRAS[extra][1]
     assert len(modules) == len(declared[extra])
     monkeypatch.setitem(sys.modules, modules[-1], None)

@@ -26,7 +26,7 @@ def require_extra(extra: str) -> None:
 
 
 def _requirements(extra: str) -> list[str]:
-    from importlib.metadata import requires  # slow to load
+    from importlib.metadata import distributions  # slow to load
 
-    lines = (line.partition(";") for line in requires("overlens") or ())
-    return [f'"{library.strip()}"' for library, _, marker in lines if extra in marker]
+    lines = (line.partition(";") for own in distributions(name="overlens") for line in own.requires or ())
+    return list(dict.fromkeys(f'"{library.strip()}"' for library, _, marker in lines if extra in marker))

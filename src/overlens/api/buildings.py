@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 import shapely
+from affine import Affine
 
+from overlens.api.result import Result
 from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
+from overlens.api.staging import Layer, Scene, Scenes, Staging, staged
 from overlens.engine.cluster import Cluster
 from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun
@@ -27,22 +30,25 @@ from overlens.tasks.buildings.footprints import Footprints
 from overlens.tasks.buildings.scenes import Search
 
 
+@staged
 def buildings(
-    scenes: PathLike | Iterable[PathLike],
-    output: PathLike,
+    scenes: Scenes,
+    output: PathLike | None = None,
     *,
     model: PathLike | Iterable[PathLike] = "starter",
     flips: bool = False,
     fine: bool = False,
     min_score: float | None = None,
     outlines: str = "regular",
-    existing: PathLike | None = None,
+    existing: Layer | None = None,
     spacenet: PathLike | None = None,
     look: LookLike | None = None,
+    transform: Affine | None = None,
+    crs: object = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
-    dsm: PathLike | None = None,
-    aoi: PathLike | None = None,
+    dsm: Scene | None = None,
+    aoi: Layer | None = None,
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
@@ -50,8 +56,11 @@ def buildings(
     cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Result:
     """Find building footprints in files or folders of imagery, write them to `output`, and return a summary.
+
+    A scene can also be an open rasterio data set, or an array, which `transform` and `crs` place. A layer of shapes can
+    be a GeoDataFrame. With no `output`, the result is in a temporary file, for `to_geopandas()` and the preview.
 
     `output`'s extension picks the format. Several models form an ensemble, and `flips` averages four mirrored views.
     `fine` runs at the model's finest pixel size, which finds more small buildings and takes longer.
@@ -66,7 +75,10 @@ def buildings(
     require_positive(gsd=gsd)
     compute = Compute(workers, device, cluster)
     require_score(min_score)
-    files = find_rasters(as_list(scenes))
+    staging = Staging(transform, crs)
+    scenes, output = staging.scenes(scenes), staging.output(output, "buildings.gpkg")
+    aoi, existing, dsm = staging.file(aoi, "aoi"), staging.file(existing, "existing"), staging.file(dsm, "dsm")
+    files = find_rasters(scenes)
     inputs = [*map(Path, files), *(_file_of(path) for path in (aoi, existing) if path is not None)]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
     if spacenet is not None and Path(spacenet).resolve() == Path(output).resolve():
@@ -129,7 +141,7 @@ def buildings(
     summary = search_summary(search.runs, card, crs, compute, started, notes)
     for scene, mosaic in zip(summary["scenes"], mosaics, strict=True):
         scene["look"] = mosaic.look._asdict() if mosaic.look else None
-    return {
+    summary = {
         "output": str(output),
         "buildings": count,
         "existing": compared,
@@ -141,6 +153,7 @@ def buildings(
         "fine": fine,
         **summary,
     }
+    return staging.result(summary, mosaics, crs)
 
 
 def _file_of(path: PathLike) -> Path:

@@ -2,17 +2,20 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from affine import Affine
 
+from overlens.api.result import Result
+from overlens.api.staging import Layer, Scene, Scenes, Staging, staged
 from overlens.arrays import Ids
 from overlens.engine.cluster import Cluster
 from overlens.engine.compute import Compute
 from overlens.errors import LabelError, require_positive
-from overlens.files import PathLike, as_list
+from overlens.files import PathLike
 from overlens.imagery.describe import assumptions, missing_bands
 from overlens.imagery.ground import crs_name
 from overlens.imagery.source import find_rasters
@@ -31,33 +34,39 @@ from overlens.review.store import Reviews
 from overlens.tasks.sites import View, name_sites
 
 
+@staged
 def classify(
-    scenes: PathLike | Iterable[PathLike],
-    output: PathLike,
+    scenes: Scenes,
+    output: PathLike | None = None,
     *,
-    sites: PathLike,
+    sites: Layer,
     model: PathLike,
-    mask: PathLike | None = None,
+    mask: Layer | Scene | None = None,
     embeddings: bool = False,
+    transform: Affine | None = None,
+    crs: object = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
-    aoi: PathLike | None = None,
+    aoi: Layer | None = None,
     layer: str | None = None,
     workers: int | None = None,
     device: str = "auto",
     cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Result:
     """Name each polygon of `sites`, write them to `output` in their order and with their columns, and summarise.
 
     Where several scenes show a site, their probabilities are averaged. Sites inside `mask` are not observed.
     `embeddings` keeps what `refit` needs beside the output.
+    Arrays, open data sets, GeoDataFrames and a run with no `output` are as in `buildings`.
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
     compute = Compute(workers, device, cluster)
-    scenes = as_list(scenes)
+    staging = Staging(transform, crs)
+    scenes, output = staging.scenes(scenes), staging.output(output, "sites.gpkg")
+    sites, mask, aoi = staging.file(sites, "sites"), staging.file(mask, "mask"), staging.file(aoi, "aoi")
     mosaics = [strip.mosaic for strip in open_strips(find_rasters(scenes), bands, gsd)]
     inputs = [Path(source.path) for mosaic in mosaics for source in mosaic.sources]
     inputs += [file_and_layer(path, None)[0] for path in (sites, mask, aoi) if path is not None]
@@ -92,7 +101,7 @@ def classify(
         if embeddings:
             keep_embeddings(Reviews(output), Origin.of(scenes, None, model, gsd=gsd, bands=bands), vectors[kept])
     counts = Counter(names[chosen[kept]])
-    return {
+    summary = {
         "output": str(output),
         "sites": count,
         "classes": {name: counts[name] for name in names},
@@ -103,3 +112,4 @@ def classify(
         "seconds": round(time.monotonic() - started, 2),
         "notes": notes + assumptions(mosaics, card.scale, overlaps=False) + missing_bands(mosaics, card.bands[3:]),
     }
+    return staging.result(summary, mosaics, crs)

@@ -1,12 +1,14 @@
 """`overlens.damage`."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from affine import Affine
 
+from overlens.api.result import Result
+from overlens.api.staging import Layer, Scene, Scenes, Staging, staged
 from overlens.arrays import Ids, Pixels
 from overlens.engine.cluster import Cluster
 from overlens.engine.compute import Compute
@@ -36,29 +38,31 @@ from overlens.tasks.damage.results import Graded
 from overlens.tasks.damage.survey import Survey, plan_blocks
 from overlens.tasks.damage.views import Ground
 
-Paths = PathLike | Iterable[PathLike]
 Shown = dict[Pairing, tuple[Ground, int, Ids]]  # for each pairing: its ground, and which rows of which result it holds
 
 
+@staged
 def damage(
-    post: Paths,
-    output: PathLike,
+    post: Scenes,
+    output: PathLike | None = None,
     *,
-    pre: Paths | None = None,
-    footprints: PathLike | None = None,
+    pre: Scenes | None = None,
+    footprints: Layer | None = None,
     model: PathLike = "starter",
     localiser: PathLike = "starter",
-    mask: PathLike | None = None,
-    zones: PathLike | None = None,
+    mask: Layer | Scene | None = None,
+    zones: Layer | None = None,
     zone_column: str | None = None,
     picture: PathLike | None = None,
     xview2: PathLike | None = None,
     align: bool = True,
     embeddings: bool = False,
+    transform: Affine | None = None,
+    crs: object = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
     pre_bands: Sequence[int] | None = None,
-    aoi: PathLike | None = None,
+    aoi: Layer | None = None,
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
@@ -66,7 +70,7 @@ def damage(
     cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Result:
     """Grade each building from imagery after a disaster, and before it if there is any; write `output`; summarise.
 
     Buildings are the `footprints`, in their order and with their columns, or else those that the buildings model
@@ -74,10 +78,15 @@ def damage(
     `picture` names a PNG or JPEG to draw, and `xview2` a folder for that challenge's masks.
     `pre_bands` chooses the bands of the before-images, where `bands` does not suit them.
     `embeddings` keeps what `refit` needs beside the output.
+    Arrays, open data sets, GeoDataFrames and a run with no `output` are as in `buildings`.
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
     compute = Compute(workers, device, cluster)
+    staging = Staging(transform, crs)
+    (pre, post), output = staging.sides(pre, post), staging.output(output, "damage.gpkg")
+    footprints, zones = staging.file(footprints, "footprints"), staging.file(zones, "zones")
+    mask, aoi = staging.file(mask, "mask"), staging.file(aoi, "aoi")
     classifier = Classifier(str(model), "damage", device=device)
     width = Classifier(str(model), "damage").embedding_width() if embeddings else 0  # needs no GPU here
     origin = Origin.of(post, pre, model, gsd=gsd, bands=bands, pre_bands=pre_bands, align=align)
@@ -91,7 +100,7 @@ def damage(
     inputs += [file_and_layer(path, None)[0] for path in (footprints, mask, zones, aoi) if path is not None]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=inputs)
     masks = {} if xview2 is None else submission_files(pairings, Path(xview2))
-    _check_drawings(picture, [*masks, *map(localisation_file, masks)], inputs, overwrite)
+    _check_drawings(picture, [*masks, *map(localisation_file, masks)], [*inputs, *staging.originals], overwrite)
 
     survey = Survey(classifier.card.framing, compute, progress, align=align)
     grounds = [Ground.planned(pairing, classifier.card.scale) for pairing in pairings]
@@ -135,7 +144,7 @@ def damage(
     strips = results.describe_strips(graded, before, after)
     notes += assumptions(mosaics, classifier.card.scale, overlaps=False) + doubts_about_strips(pairings)
     notes += (hidden.notes if hidden else []) + (unaligned(strips["post"]) if align else [])
-    return {
+    summary = {
         "output": str(output),
         "buildings": count,
         "grades": results.count_grades(graded),
@@ -152,6 +161,7 @@ def damage(
         "seconds": round(time.monotonic() - started, 2),
         "notes": notes,
     }
+    return staging.result(summary, later, crs)
 
 
 def grade_supplied(

@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 
 from overlens.api.buildings import buildings
+from overlens.api.result import Result
 from overlens.colours import YELLOW
 from overlens.files import PathLike, check_output, publishing
 from overlens.imagery.grid import plan_grid
@@ -30,7 +30,7 @@ def demo(
     *,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Result:
     """Find the buildings in a rendered town, or in `scene`, and leave the results in the folder `output`.
 
     The rendered town's true footprints are known, so it is scored too.

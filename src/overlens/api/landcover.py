@@ -1,16 +1,19 @@
 """`overlens.landcover`."""
 
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
+from affine import Affine
+
+from overlens.api.result import Result
 from overlens.api.searches import no_valid_pixel, open_scenes, search_summary
+from overlens.api.staging import Layer, Scene, Scenes, Staging, staged
 from overlens.engine.cluster import Cluster
 from overlens.engine.compute import Compute
 from overlens.errors import OutputError, require_positive
-from overlens.files import PathLike, as_list
+from overlens.files import PathLike
 from overlens.imagery.mosaic import common_crs
 from overlens.imagery.opening import rasters_of
 from overlens.labels.output import DRIVERS, VectorOutput
@@ -22,16 +25,19 @@ from overlens.tasks.landcover.results import GEOTIFF_SUFFIXES, RasterOutput, Tal
 from overlens.tasks.landcover.scenes import Mapping
 
 
+@staged
 def landcover(
-    scenes: PathLike | Iterable[PathLike],
-    output: PathLike,
+    scenes: Scenes,
+    output: PathLike | None = None,
     *,
     model: PathLike = "starter",
     confidence: bool = True,
-    dsm: PathLike | None = None,
+    dsm: Scene | None = None,
+    transform: Affine | None = None,
+    crs: object = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
-    aoi: PathLike | None = None,
+    aoi: Layer | None = None,
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
@@ -39,7 +45,7 @@ def landcover(
     cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Result:
     """Name every pixel of files or folders of imagery, write the result to `output`, and return a summary.
 
     `output` is a .tif for one scene, a folder for several, or a vector file for polygons. With `confidence`,
@@ -49,12 +55,15 @@ def landcover(
     started = time.monotonic()
     require_positive(gsd=gsd)
     compute = Compute(workers, device, cluster)
+    staging = Staging(transform, crs)
+    scenes, aoi, dsm = staging.scenes(scenes), staging.file(aoi, "aoi"), staging.file(dsm, "dsm")
+    output = staging.output(output, "landcover" if scenes[1:] or Path(scenes[0]).is_dir() else "landcover.tif")
     path, network = Path(output), LandCoverModel(str(model), device=device)
     as_polygons = _is_vector(path)
     card = network.card
-    mosaics, areas = open_scenes(as_list(scenes), bands=bands, gsd=gsd, aoi=aoi, layer=layer, dsm=dsm)
+    mosaics, areas = open_scenes(scenes, bands=bands, gsd=gsd, aoi=aoi, layer=layer, dsm=dsm)
     inputs = [Path(file) for mosaic in mosaics for source in mosaic.sources for file in rasters_of(source.path)]
-    inputs += [network.path, *(Path(file) for file in (dsm, aoi) if file)]
+    inputs += [*staging.originals, network.path, *(Path(file) for file in (dsm, aoi) if file)]
     mapping = Mapping(mosaics, network, compute, areas=areas, tile=tile, joined=as_polygons)
     tally = Tally(card.classes, card.ids)
 
@@ -79,9 +88,9 @@ def landcover(
             sheets = [sheet for run in mapping.runs for sheet in run.sheets]
             rasters = RasterOutput(path, sheets, overwrite=overwrite, inputs=inputs)
             rasters.write(patches, network, confidence=confidence, workers=compute.workers, progress=progress)
-            files = list(rasters.files.values())
+            files, mosaics = list(rasters.files.values()), [sheet.mosaic for sheet in rasters.files]
 
-    return {
+    summary = {
         "output": str(output),
         "rasters": list(map(str, files)),
         "confidence": [str(confidence_path(file)) for file in files if confidence],
@@ -90,6 +99,7 @@ def landcover(
         "model": str(model),
         **search_summary(mapping.runs, card, crs, compute, started, mapping.notes()),
     }
+    return staging.result(summary, mosaics, crs)
 
 
 def _is_vector(path: Path) -> bool:

@@ -2,18 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from affine import Affine
+
+from overlens.api.result import Result
 from overlens.api.searches import open_scenes, require_valid_pixels, search_summary
+from overlens.api.staging import Layer, Scenes, Staging, staged
 from overlens.boxes import Detections, corners_of
 from overlens.engine.cluster import Cluster
 from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun
 from overlens.errors import OverlensError, require_positive, require_score
-from overlens.files import PathLike, as_list
+from overlens.files import PathLike
 from overlens.imagery.ground import affine_points
 from overlens.imagery.mosaic import common_crs
 from overlens.imagery.source import find_rasters
@@ -25,9 +29,10 @@ from overlens.tasks.objects.results import as_features, column_types
 from overlens.tasks.objects.search import Search
 
 
+@staged
 def objects(
-    scenes: PathLike | Iterable[PathLike],
-    output: PathLike,
+    scenes: Scenes,
+    output: PathLike | None = None,
     *,
     model: PathLike = "starter",
     min_score: float | None = None,
@@ -37,9 +42,11 @@ def objects(
     dota: PathLike | None = None,
     coco: PathLike | None = None,
     coco_ids: PathLike | None = None,
+    transform: Affine | None = None,
+    crs: object = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
-    aoi: PathLike | None = None,
+    aoi: Layer | None = None,
     layer: str | None = None,
     tile: int | None = None,
     workers: int | None = None,
@@ -47,21 +54,25 @@ def objects(
     cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Result:
     """Find objects in files or folders of imagery, write their boxes to `output`, and return a summary.
 
     The starter finds wind turbines. `min_score` is by default the model's own threshold. `second_look` is a model
     from `train("classify", ...)` that names each box again, within its family of the `hierarchy`.
     `xview`, `dota` and `coco` also write that challenge's submission; `coco_ids` is the JSON file that numbers
     COCO's images and classes.
+    Arrays, open data sets, GeoDataFrames and a run with no `output` are as in `buildings`.
     """
     started = time.monotonic()
     require_positive(gsd=gsd)
     compute = Compute(workers, device, cluster)
     require_score(min_score)
+    staging = Staging(transform, crs)
+    scenes, output = staging.scenes(scenes), staging.output(output, "objects.gpkg")
+    aoi = staging.file(aoi, "aoi")
     if coco_ids is not None and coco is None:
         raise OverlensError("--coco-ids is for a submission. Give --coco too, or leave it out.")
-    inputs = find_rasters(as_list(scenes))
+    inputs = find_rasters(scenes)
     others = [Path(path) for path in (aoi, coco_ids, hierarchy, coco) if path is not None]
     destination = VectorOutput(Path(output), overwrite=overwrite, inputs=[*map(Path, inputs), *others])
     challenges = {name: Path(path) for name, path in (("xview", xview), ("dota", dota), ("coco", coco)) if path}
@@ -99,7 +110,7 @@ def objects(
     least = LEAST_SCORE if submissions and min_score is None else threshold
     with compute.resumable(Path(output)), closing(search.detections(least, progress)) as results:
         count = destination.write(features(results), columns, crs)
-    return {
+    summary = {
         "output": str(output),
         "objects": count,
         "classes": {name: counts[number] for number, name in enumerate(search.classes)},
@@ -108,6 +119,7 @@ def objects(
         "submissions": list(map(str, challenges.values())),
         **search_summary(search.runs, card, crs, compute, started, notes),
     }
+    return staging.result(summary, mosaics, crs)
 
 
 def _in_file_pixels(run: SceneRun, found: Detections | None, classes: Sequence[str]) -> tuple[Any, ...]:

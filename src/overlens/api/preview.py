@@ -15,7 +15,7 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Ids, Pixels
-from overlens.colours import GREY, Colour, css, outline_colours
+from overlens.colours import GREY, STATUS_COLOURS, Colour, css, outline_colours
 from overlens.imagery.grid import Grid, own_grid
 from overlens.imagery.ground import apply_affine, reproject_extent
 from overlens.imagery.mosaic import Mosaic, open_mosaics
@@ -47,7 +47,10 @@ def draw_layer(summary: Mapping[str, Any], path: Path, mosaics: Sequence[Mosaic]
     rows = _in_view(table, None if mosaic.placed else rows, view)
 
     picture, colours = Picture([mosaic], view, _PICTURE_PX), dict(zip(names, outline_colours(names), strict=True))
-    classes = _column(table, "damage" if "grades" in summary else "class")[rows]
+    column = "damage" if "grades" in summary else "class"
+    if summary.get("existing"):
+        column, colours = "status", STATUS_COLOURS
+    classes = _column(table, column)[rows]
     for name, colour in colours.items():
         members = rows[classes == name] if names[1:] else rows
         picture.outline(table.store.repaired(members), table.store.crs, colour)
@@ -87,7 +90,9 @@ def _figures(summary: Mapping[str, Any]) -> dict[str, str]:
         largest = sorted(summary["classes"].items(), key=lambda each: -each[1]["share"])
         return {name: f"{each['share']:.1%}" for name, each in largest if each["pixels"]}
     totals = {name: summary[name] for name in ("buildings", "spots") if name in summary}
-    return {name: f"{count:,}" for name, count in (summary.get("grades") or summary.get("classes") or totals).items()}
+    statuses = (summary.get("existing") or {}).get("status")
+    counts = statuses or summary.get("grades") or summary.get("classes") or totals
+    return {name: f"{count:,}" for name, count in counts.items()}
 
 
 def _column(table: Table, name: str) -> Any:
