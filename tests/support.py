@@ -188,7 +188,7 @@ def write_vectors(path, shapes, crs=UTM, columns=None, **options):
 
 def read_layer(path, crs=None):
     """Return a file's shapes, moved to `crs` if given, and its columns."""
-    meta, _, wkb, fields = pyogrio.raw.read(path)
+    meta, _, wkb, fields = pyogrio.raw.read(path, layer=0)
     return reproject(shapely.from_wkb(wkb), meta["crs"], crs), dict(zip(meta["fields"], fields, strict=True))
 
 

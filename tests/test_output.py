@@ -45,7 +45,9 @@ def test_results_are_in_the_scenes_crs_but_geojson_in_wgs84(tmp_path, bright):
     scene = painted(HOUSES).save(tmp_path / "a.tif")
     for suffix in ("gpkg", "parquet", "geojson"):
         overlens.buildings(scene, tmp_path / f"a.{suffix}", model=bright)
-    assert pyogrio.read_info(tmp_path / "a.gpkg")["crs"] == overlens.inspect(tmp_path / "a.parquet")["crs"] == UTM
+    assert (
+        pyogrio.read_info(tmp_path / "a.gpkg", layer=0)["crs"] == overlens.inspect(tmp_path / "a.parquet")["crs"] == UTM
+    )
     feature = json.loads((tmp_path / "a.geojson").read_bytes())["features"][0]
     assert feature["geometry"]["coordinates"][0][0] == pytest.approx([15, 45.153], abs=0.001)
 

@@ -16,7 +16,7 @@ from overlens.errors import OutputError, require_positive
 from overlens.files import PathLike
 from overlens.imagery.mosaic import common_crs
 from overlens.imagery.opening import rasters_of
-from overlens.labels.output import DRIVERS, VectorOutput
+from overlens.labels.output import WRITERS, VectorOutput
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress, silent
 from overlens.tasks.landcover.patches import Patch
@@ -83,7 +83,7 @@ def landcover(
             if not mosaics[0].measurable:
                 del columns["area_m2"]
             with closing(polygons(patches, card.classes, crs, path, compute.workers, progress)) as batches:
-                count = vectors.write(batches, columns, crs)
+                count = vectors.write(batches, columns, crs, fills=dict(zip(card.classes, card.colours, strict=True)))
         else:
             sheets = [sheet for run in mapping.runs for sheet in run.sheets]
             rasters = RasterOutput(path, sheets, overwrite=overwrite, inputs=inputs)
@@ -107,6 +107,6 @@ def _is_vector(path: Path) -> bool:
     end = path.suffix.lower()
     if path.is_dir() or end in GEOTIFF_SUFFIXES or not end[1:2].isalpha():
         return False
-    if end not in DRIVERS:
-        raise OutputError(f"{path} is in no known format. Give a folder, or one of: .tif, {', '.join(DRIVERS)}.")
+    if end not in WRITERS:
+        raise OutputError(f"{path} is in no known format. Give a folder, or one of: .tif, {', '.join(WRITERS)}.")
     return True

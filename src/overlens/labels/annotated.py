@@ -1,6 +1,5 @@
 """Write shapes back in their order, with their own columns and new ones."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from overlens.arrays import Floats, Ids, Shapes
 from overlens.imagery.ground import areas_m2, reproject
 from overlens.imagery.mosaic import Mosaic, common_crs
 from overlens.labels.output import Features, VectorOutput
+from overlens.labels.spelling import probability_column
 from overlens.labels.store import ShapeStore
 
 _PREFIX = "input_"
@@ -68,7 +68,7 @@ def write_annotated(
 def probability_columns(probabilities: Floats, chosen: Ids, classes: Sequence[str]) -> dict[str, Any]:
     """Return `score`, the probability of the chosen class, and a `p_` column for each class."""
     rounded = probabilities.astype(float).round(4)
-    names = free_names(["p_" + re.sub(r"\W+", "_", name) for name in classes], [], prefix="p")
+    names = free_names(list(map(probability_column, classes)), [], prefix="p")
     return {"score": rounded[np.arange(len(chosen)), chosen], **dict(zip(names, rounded.T, strict=True))}
 
 

@@ -14,7 +14,7 @@ from overlens.files import check_output, publishing, require_apart
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.source import Source
 from overlens.labels.folder_formats.spacenet import image_id
-from overlens.labels.output import as_text
+from overlens.labels.vector_formats.csv import as_text
 
 
 class SpaceNetSubmission:

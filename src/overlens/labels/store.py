@@ -13,7 +13,7 @@ import shapely
 from overlens.arrays import Floats, Ids, Shapes
 from overlens.imagery.grid import Grid
 from overlens.imagery.ground import apply_affine, reproject_extent, reproject_points
-from overlens.labels.vectors import repair
+from overlens.labels.vectors import from_wkb, repair
 
 _AT_ONCE = 20_000
 _ONE_RING = bytes.fromhex("01 03000000 01000000")  # how the WKB of a flat polygon with no hole starts
@@ -38,7 +38,7 @@ class ShapeStore:
         return (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))
 
     def as_given(self, rows: Ids) -> Shapes:
-        return np.asarray(shapely.from_wkb(self.wkb.take(rows).to_numpy(zero_copy_only=False), on_invalid="fix"))
+        return from_wkb(self.wkb.take(rows))
 
     def bounds_as_given(self, rows: Ids) -> Floats:
         """Return (n, 4). Most shapes are plain polygons, whose points are read in place for a fraction of the time."""

@@ -1,56 +1,13 @@
 """Tell which files are vectors, without loading a library that reads them."""
 
-import zipfile
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 
-from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
-from overlens.limits import MAX_DECODED_BYTES, RECIPE_HEAD, holds_recipe, is_recipe
+from overlens.labels.vector_formats import formats, suffixes_in_folders
 
-VECTOR_SUFFIXES = frozenset((".geojson", ".json", ".gpkg", ".shp", ".fgb", ".parquet", ".geoparquet", ".kml", ".gml"))
+VECTOR_SUFFIXES = suffixes_in_folders()
 NAMED_SUFFIXES = VECTOR_SUFFIXES | {".zip"}  # labels when they are named; in a folder they could be anything
-OBJECT_SUFFIXES = NAMED_SUFFIXES | {".csv"}
-
-_MOST_PACKING = 500
-
-
-def gdal_name(path: Path) -> str:
-    """Return what GDAL opens for a file. Left to itself, it looks only at the top of an archive that ends in `.zip`."""
-    if path.suffix.lower() != ".zip":
-        if path.suffix.lower() != ".vrt" and holds_recipe(path):
-            raise _disguised(path)
-        return str(path)
-    with zipfile.ZipFile(path) as archive:
-        _require_plain(path, archive)
-        members = [PurePosixPath(name) for name in archive.namelist()]
-    found = [m for m in members if m.suffix.lower() in VECTOR_SUFFIXES and not m.name.startswith(".")]
-    # The Shapefiles of one folder are its layers, and so are the tables of a file geodatabase.
-    folders = {m.parent for m in members if m.suffix.lower() == ".gdbtable"}
-    folders |= {m.parent for m in found if m.suffix.lower() == ".shp"}
-    if len(inside := folders or set(found)) != 1:
-        held = f"vectors in several places, such as {min(inside)} and {max(inside)}" if inside else "no vector file"
-        raise LabelError(f"{path} holds {held}. Unzip it, and give the file that is meant.")
-    return "/".join((f"/vsizip/{{{path}}}", *inside.pop().parts))
-
-
-def _require_plain(path: Path, archive: zipfile.ZipFile) -> None:
-    size = sum(member.file_size for member in archive.infolist())
-    if size > max(MAX_DECODED_BYTES, _MOST_PACKING * path.stat().st_size):
-        raise LabelError(
-            f"{path} unpacks to {size / 1e9:,.1f} GB, over {_MOST_PACKING} times its size. If you trust it, unzip it."
-        )
-    for member in archive.infolist():
-        name = PureWindowsPath(member.filename)
-        if ".." in name.parts:
-            raise LabelError(f"{path} holds {member.filename!r}, which leads out of it. Zip the files again.")
-        if name.suffix.lower() in VECTOR_SUFFIXES - {".shp"}:  # a Shapefile is opened by its folder
-            with archive.open(member) as file:
-                if is_recipe(file.read(RECIPE_HEAD)):
-                    raise _disguised(path)
-
-
-def _disguised(path: Path) -> LabelError:
-    return LabelError(f"{path} holds instructions for GDAL, which its name hides. Give the vectors themselves.")
+OBJECT_SUFFIXES = frozenset(formats())
 
 
 def label_files(folder: Path, but: PathLike | None = None) -> list[Path]:

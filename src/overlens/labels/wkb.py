@@ -11,14 +11,13 @@ SURELY_SMALL = 10_000  # bytes; such a shape can do no harm, and measuring a mil
 _POINT, _RUNS, _POLYGON = 1, (2, 8), 3
 
 
-def require_modest(path: Path, shapes: Iterable[bytes | None]) -> None:
+def require_modest(path: Path, shapes: Iterable[bytes]) -> None:
     for wkb in shapes:
-        if wkb and len(wkb) > SURELY_SMALL:
-            vertices, depth = _measure(wkb)
-            if vertices > MAX_VERTICES:
-                raise LabelError(f"{path} has a shape of over {MAX_VERTICES:,} vertices. Simplify it, or split it.")
-            if depth > MAX_DEPTH:
-                raise LabelError(f"{path} has a shape that is nested over {MAX_DEPTH} levels deep. Give polygons.")
+        vertices, depth = _measure(wkb)
+        if vertices > MAX_VERTICES:
+            raise LabelError(f"{path} has a shape of over {MAX_VERTICES:,} vertices. Simplify it, or split it.")
+        if depth > MAX_DEPTH:
+            raise LabelError(f"{path} has a shape that is nested over {MAX_DEPTH} levels deep. Give polygons.")
 
 
 def _measure(wkb: bytes) -> tuple[int, int]:

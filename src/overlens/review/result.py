@@ -1,7 +1,6 @@
 """A vector result of any task and format, as reviewing sees it."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +13,7 @@ import pyarrow.compute
 
 from overlens.arrays import Floats, Ids
 from overlens.labels.names import GRADES, NOT_OBSERVED
+from overlens.labels.spelling import classes_by_column
 from overlens.labels.tables import read_unchecked
 
 BUILDING = "building"
@@ -22,7 +22,6 @@ REVIEWED, LABELLED, DRAWN = "reviewed", ("accepted", "corrected", "added"), "dra
 
 # A column that only one task writes. Supplied shapes keep their own columns in front, so the last of these decides.
 _MARKS = {"damage": "damage", "views": "classify", "length_m": "objects", "length_px": "objects"}
-_SHAPEFILE_NAME = 10  # letters
 
 
 class Predictions(NamedTuple):
@@ -126,9 +125,7 @@ class Result:
 
     def columns_for(self, known: Sequence[str]) -> dict[str, str]:
         """Map each class to its `p_` column. One that is not `known` is named after the column."""
-        spelt = {"p_" + re.sub(r"\W+", "_", name): name for name in known}
-        spelt = {column[:_SHAPEFILE_NAME]: name for column, name in spelt.items()} | spelt
-        return {spelt.get(column, column[2:]): column for column in self.probability_names}
+        return classes_by_column(self.probability_names, known)
 
     def _only_buildings(self) -> bool:
         return set(self.text("class").unique().to_pylist()) <= {"", BUILDING, NOT_OBSERVED}

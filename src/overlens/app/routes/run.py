@@ -24,7 +24,7 @@ from overlens.app.routes.lookups import (
     one_of,
 )
 from overlens.app.runs import imagery_of, plan_run
-from overlens.labels.output import DRIVERS
+from overlens.labels.output import WRITERS
 from overlens.tasks.landcover.rasters import companions
 
 router = APIRouter(prefix="/places/{place}")
@@ -56,7 +56,7 @@ def cancel(workspace: TheWorkspace, job: str) -> dict[str, Any]:
 @router.get("/layers/{layer}/download/{format}")
 def download(layer: TheLayer, format: str) -> FileResponse:
     """Give the result with its reviews and its refit applied."""
-    one_of(DRIVERS, f".{format}", "format")
+    one_of(WRITERS, f".{format}", "format")
     layer.load().result()
     return _made(f"{layer.path.stem}.{format}", lambda path: overlens.export(layer.reviews, path))
 

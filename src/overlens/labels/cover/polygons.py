@@ -1,6 +1,5 @@
 """Imagery beside polygons and lines that each have a class."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -8,8 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow
-import pyogrio
 import shapely
 
 from overlens.arrays import Ids, Pixels, Shapes
@@ -21,13 +18,13 @@ from overlens.labels.cover.dataset import UNLABELLED, CoverScene, burn
 from overlens.labels.cover.legend import Entry, Labelled, listed, merge, numbered
 from overlens.labels.cover.pairs import Found, for_purpose
 from overlens.labels.cover.table import ClassTable, whole_number
+from overlens.labels.reading import read_rows
+from overlens.labels.rows import Request
 from overlens.labels.spelling import class_key
 from overlens.labels.splits import Purpose
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table
-from overlens.labels.vector_files import gdal_name
-from overlens.labels.vectors import credible_crs, only_polygon_layer, read_geoparquet, reading, repair
-from overlens.labels.wkb import require_modest
+from overlens.labels.vectors import credible_crs, from_wkb, repair
 
 _USUAL_COLUMNS = ("class", "class_name", "classname", "landcover", "cover", "category", "label", "class_id")
 _LINE_PX = 3
@@ -91,19 +88,8 @@ def read_polygons(
 
 
 def _read_file(path: Path, layer: str | None, column: str | None) -> _Drawn:
-    with reading(path), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # GDAL's remarks on open rings, which are repaired
-        if "parquet" in path.suffix.lower():
-            columns, geometry, crs = read_geoparquet(path)
-            wkb = columns[geometry].to_numpy()
-        else:
-            meta, _, wkb, fields = pyogrio.raw.read(gdal_name(path), layer=layer or only_polygon_layer(path, "--layer"))
-            arrays = [pyarrow.array(values, from_pandas=True) for values in fields]
-            columns, crs = pyarrow.table(arrays, names=list(meta["fields"])), meta["crs"]
-    require_modest(path, () if wkb is None else wkb)
-    if wkb is None:
-        raise LabelError(f"{path} has no geometry. Give a file of polygons.")
-    given = shapely.force_2d(shapely.from_wkb(wkb, on_invalid="fix"))
+    columns, wkb, crs = read_rows(path, Request(layer))
+    given = shapely.force_2d(from_wkb(wkb))
     shapes = given.copy()
     shapes[(shapely.get_dimensions(given) != 1) | (shapely.length(given) == 0)] = None
     repaired, kept, _ = repair(given)
