@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow
-import pyogrio
 
 from overlens.errors import LabelError
 from overlens.imagery.ground import parse_crs, reproject
-from overlens.labels.output import as_typed
+from overlens.labels.ogr import plain_wkb
+from overlens.labels.reading import reading
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table, read_unchecked
-from overlens.labels.vectors import reading
+from overlens.labels.vector_formats.csv import as_typed
 
 
 def save_frame(frame: Any, path: Path) -> None:
@@ -44,18 +44,13 @@ def read_output(path: Path, crs: str | None) -> Table:
     if path.suffix.lower() != ".csv":
         table = read_unchecked(path)
         return Table(path, ShapeStore(table.store.wkb, crs and (table.store.crs or crs)), table.columns, [])
+    import pyogrio
+
     with reading(path):
         types = {"AUTODETECT_TYPE": "YES", "AUTODETECT_SIZE_LIMIT": "0", "QUOTED_FIELDS_AS_STRING": "YES"}
         _, rows = pyogrio.read_arrow(path, HEADERS="YES", KEEP_GEOM_COLUMNS="NO", EMPTY_STRING_AS_NULL="YES", **types)
-    *columns, wkb = rows.columns
-    typed = {as_typed(name): _as_typed(column) for name, column in zip(rows.column_names, columns, strict=False)}
-    return Table(path, ShapeStore(pyarrow.array(wkb.to_pylist(), "large_binary"), crs), pyarrow.table(typed), [])
-
-
-def _as_typed(column: Any) -> Any:
-    if column.type != pyarrow.string():
-        return column
-    return pyarrow.array([cell and as_typed(cell) for cell in column.to_pylist()], column.type)
+    *own, geometry = range(rows.num_columns)
+    return Table(path, ShapeStore(plain_wkb(rows[geometry]), crs), as_typed(rows.select(own)), [])
 
 
 def as_frame(table: Table, crs: str | None) -> Any:

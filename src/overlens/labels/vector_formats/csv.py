@@ -29,7 +29,7 @@ def _read(path: Path, request: Request) -> Rows:
     columns, wkb, crs = ogr.read_layer(path, name, **options)
     if len(wkb) and wkb.null_count == len(wkb):
         raise LabelError(f"{path} has no row with readable coordinates. Give decimal degrees, or valid WKT.")
-    return Rows(_replaced(columns, *_UNGUARD), wkb, WGS84 if options else crs)
+    return Rows(as_typed(columns), wkb, WGS84 if options else crs)
 
 
 def _write(journal: Journal, path: Path) -> None:
@@ -55,6 +55,11 @@ def _whole_rows(lines: Iterable[bytes]) -> int:
 def as_text(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula. An apostrophe keeps it text."""
     return re.sub(*_GUARD, cell)
+
+
+def as_typed(table: Any) -> Any:
+    """Undo `as_text` in an Arrow table and its names."""
+    return _replaced(table, *_UNGUARD).rename_columns([re.sub(*_UNGUARD, name) for name in table.column_names])
 
 
 def _replaced(table: Any, pattern: str, replacement: str) -> Any:
