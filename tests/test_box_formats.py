@@ -22,13 +22,13 @@ from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.source import open_source
 from overlens.labels.boxes.families import families_of, read_hierarchy
 from overlens.labels.boxes.faults import cleaned, find_faults
-from overlens.labels.boxes.formats import format_of
+from overlens.labels.boxes.formats import format_of, formats
 from overlens.labels.boxes.layouts import open_boxes
 from overlens.labels.boxes.sheets import box_corners
 from overlens.labels.boxes.submissions import Submission
 from overlens.labels.tasks import open_classed
 
-FORMATS = ("yolo", "coco", "voc", "xview", "dota", "gis")
+FORMATS = (*formats(), "gis")  # every test that takes these is the contract of a new one
 ROW = "0 0.5 0.5 0.2 0.25\n"  # the box below, on an image of 100 by 80
 BOX = [40, 30, 60, 50]
 
@@ -156,7 +156,8 @@ def test_xview_leaves_out_junk_and_absent_images(tmp_path):
 
 
 def test_dota_states_its_pixel_size_and_difficult_objects(tmp_path):
-    text = "imagesource:GF\ngsd:0.25\n0 0 9 0 9 9 0 9 Small_Car 1\n0 0 9 0 9 9 0 9 small-car\n"
+    text = "acquisition dates:2016-05-04\nimagesource:GF\ngsd:0.25\n"
+    text += "0 0 9 0 9 9 0 9 Small_Car 1\n0 0 9 0 9 9 0 9 small-car\n"
     data = opened(lay_out(tmp_path, {"images/a.png": None, "labelTxt/a.txt": text}))
     assert (data.scenes[0].mosaic.gsd, data.scenes[0].ignored.tolist(), len(data.classes)) == (0.25, [True, False], 1)
 
@@ -282,6 +283,16 @@ def test_gis_boxes_fit_their_labels_and_cover_only_their_neighbourhood(corner, a
     assert shapely.area(data.scenes[0].boxes) == pytest.approx([50, 50])
     assert 100 < data.scenes[0].region.area < 3000
     assert opened(folder, complete=True).scenes[0].region is None
+
+
+def test_copies_are_as_other_trainers_expect(corner, tmp_path):
+    folder = corner(30)
+    for format in ("dota", "yolo"):
+        convert(folder, tmp_path / format, to=format, complete=True)
+    corners = np.loadtxt(tmp_path / "dota/labelTxt/scene.txt", skiprows=2, usecols=range(8)).reshape(-1, 4, 2)
+    assert not shapely.is_ccw(shapely.linearrings(corners * (1, -1))).any()
+    assert "val: images" in (tmp_path / "yolo/data.yaml").read_text()
+    assert opened(tmp_path / "yolo/data.yaml").scenes[0].split == "train"
 
 
 def test_unlabelled_ground_is_not_converted_to_background(corner, tmp_path):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from affine import Affine
 from support import HALF_METRE, UTM, Scene, painted, write_vectors
 
 import overlens
+from overlens.api.labelled import Labelled
 from overlens.errors import LabelError
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.labels.layouts import open_datasets
@@ -164,12 +166,26 @@ def test_xbd_ignores_destroyed_buildings_and_scores_before_images(tmp_path, brig
 def test_spacenet_takes_the_best_product_once(tmp_path, image, other, labels, bands):
     for name in (image, other):
         Scene(np.ones((4 if bands[0] == 3 else 3, 256, 256), np.uint16)).save(tmp_path / name)
+    roads = "SN3_roads_train_" + Path(labels).name.rpartition("buildings_train_")[2]
+    write_vectors(tmp_path / "roads" / roads, shapely.boundary(ON_MAP))
     write_vectors(tmp_path / labels, shapely.force_3d(reproject(ON_MAP, UTM, "EPSG:4326")), "EPSG:4326")
     (dataset,) = open_datasets([str(tmp_path)])
     (scene,) = dataset.scenes
     (source,) = scene.mosaic.sources
     assert (dataset.layout, source.path, source.bands.indexes) == ("SpaceNet", str(tmp_path / image), bands)
     assert shapely.equals_exact(scene.buildings, ON_MAP, 0.01).all()
+
+
+@pytest.mark.parametrize("task", ["buildings", "damage", "classify", "class folders"])
+def test_a_test_folder_is_never_trained_on(tmp_path, task):
+    for split in ("train", "test"):
+        painted(HOUSES).save(tmp_path / split / "house" / "a.tif")
+        if task != "class folders":
+            write_vectors(tmp_path / split / "a.gpkg", ON_MAP, columns={"class": ["destroyed"] * len(ON_MAP)})
+    for purpose, split in (("train", "train"), ("evaluate", "test")):
+        (dataset,) = Labelled([str(tmp_path)]).open(task.replace("class folders", "classify"), purpose)
+        assert [Path(scene.mosaics[0].sources[0].path).parts[-3] for scene in dataset.scenes] == [split]
+        assert "test split" in dataset.describe()
 
 
 def test_the_report_keeps_names_as_text(tmp_path, bright):

@@ -68,11 +68,12 @@ class Labelled:
             datasets = [open_reviewed(Path(path), task, self.dsm) for path in reviewed]
             return [*datasets, *(replace(self, paths=others).open(task, purpose) if others else ())]
         options: dict[str, Any] = {"bands": self.bands, "gsd": self.gsd, "layer": self.layer, "aoi": self.aoi}
+        options["purpose"] = purpose
         if task == "buildings":
             from overlens.labels.layouts import open_datasets
 
             return open_datasets(self.paths, complete=self.complete, dsm=self.dsm, look=self.look, **options)
-        options |= {"column": self.class_column, "purpose": purpose}
+        options["column"] = self.class_column
         if task == "landcover":
             if self.complete:
                 raise OverlensError("--complete is not for land cover, where every pixel needs a class. Leave it out.")

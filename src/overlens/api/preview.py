@@ -59,7 +59,7 @@ def draw_layer(summary: Mapping[str, Any], path: Path, mosaics: Sequence[Mosaic]
 
 def draw_cover(raster: Path, mosaic: Mosaic) -> Drawing:
     """Tint the scene, or the middle of a large one, with its classes."""
-    from overlens.tasks.landcover.rasters import class_names
+    from overlens.labels.class_tags import class_names
 
     grid = own_grid(mosaic)
     view = _part(grid, np.empty((0, 2)), _VIEW_PX)

@@ -23,8 +23,9 @@ from overlens.imagery.ground import apply_affine, areas_m2, reproject, reproject
 from overlens.imagery.handles import Handles
 from overlens.imagery.sampling import nearest, pixel_centres
 from overlens.imagery.source import Source, open_source
+from overlens.labels.class_tags import class_names
 from overlens.models.card import NO_DATA
-from overlens.tasks.landcover.rasters import class_names, read_padded
+from overlens.tasks.landcover.rasters import read_padded
 
 _BLOCK_PX = 1024
 

@@ -40,6 +40,10 @@ class LabelledScene:
     collect: str = ""  # xBD's disaster or the vendor's name of the collect, where it is known
 
     @property
+    def mosaics(self) -> list[Mosaic]:
+        return [self.mosaic]
+
+    @property
     def sun_azimuth(self) -> float | None:
         """The bearing from the ground to the sun. A look with the same azimuth is against the sun."""
         return self.mosaic.sun_azimuth

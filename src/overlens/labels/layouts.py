@@ -8,18 +8,21 @@ from typing import TypeAlias, TypeVar
 from overlens.errors import LabelError
 from overlens.files import PathLike, files_under
 from overlens.imagery.look import LookLike
-from overlens.imagery.mosaic import attach_dsm
+from overlens.imagery.mosaic import Mosaic, attach_dsm
 from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.aoi import areas_of_interest
 from overlens.labels.beside import read_beside
 from overlens.labels.boxes.dataset import BoxData
+from overlens.labels.classed import ClassedData
 from overlens.labels.dataset import Dataset
 from overlens.labels.folder_formats import read_folders
 from overlens.labels.folder_formats.xbd import xbd_labels
+from overlens.labels.splits import Purpose, choose_splits, split_named
 from overlens.labels.vector_files import NAMED_SUFFIXES, label_files
 
 Beside: TypeAlias = tuple[Path, list[Path], list[Path]]  # a name, rasters and vector files
 _Data = TypeVar("_Data", Dataset, BoxData)
+_Split = TypeVar("_Split", Dataset, ClassedData)
 
 _LAYOUTS = "Give rasters with a vector file of polygons, or another layout that docs/training.md lists."
 
@@ -34,6 +37,7 @@ def open_datasets(
     complete: bool = False,
     dsm: PathLike | None = None,
     look: LookLike | None = None,
+    purpose: Purpose = "all",
 ) -> list[Dataset]:
     """Open each folder as a data set. Files, and folders of imagery or labels alone, together make one more."""
     datasets, others = read_folders("buildings", paths, bands, gsd)
@@ -41,6 +45,7 @@ def open_datasets(
     for name, rasters, vectors in group_inputs(others, aoi):
         imagery = [file for file in rasters if dsm is None or file.resolve() != Path(dsm).resolve()]
         datasets.append(read_beside(name, imagery, vectors, bands=bands, gsd=gsd, layer=layer, complete=whole))
+    datasets = in_splits(datasets, paths, purpose)
     mosaics = iter(attach_dsm([scene.mosaic.with_look(look) for data in datasets for scene in data.scenes], dsm))
     datasets = [replace(d, scenes=[replace(scene, mosaic=next(mosaics)) for scene in d.scenes]) for d in datasets]
     return datasets if aoi is None else inside_aoi(datasets, aoi)
@@ -99,6 +104,28 @@ def _places(folder: Path, rasters: list[Path], vectors: list[Path]) -> list[Besi
     if places != sorted({top(path) for path in vectors}):
         return [(folder, rasters, vectors)]
     return [(p, [r for r in rasters if top(r) == p], [v for v in vectors if top(v) == p]) for p in places]
+
+
+def in_splits(datasets: list[_Split], paths: Sequence[str], purpose: Purpose) -> list[_Split]:
+    """Keep the scenes that suit the purpose, in each given folder that has a `test` folder."""
+    for folder in filter(Path.is_dir, map(Path, paths)):
+        splits = [[_split_in(folder.absolute(), scene.mosaics) for scene in data.scenes] for data in datasets]
+        if "test" not in (present := {split for own in splits for split in own if split is not None}):
+            continue
+        chosen, notes = choose_splits(folder, present, purpose)
+        kept = []
+        for data, own in zip(datasets, splits, strict=True):
+            if scenes := [scene for scene, split in zip(data.scenes, own, strict=True) if split in (None, *chosen)]:
+                kept.append(replace(data, scenes=scenes, notes=data.notes + notes * any(s is not None for s in own)))
+        datasets = kept
+    return datasets
+
+
+def _split_in(folder: Path, mosaics: Sequence[Mosaic]) -> str | None:
+    """Return None for a scene that is elsewhere, and empty text for one that is not all of one split."""
+    parents = {Path(source.path).absolute().parent for mosaic in mosaics for source in mosaic.sources}
+    splits = {split_named(*p.relative_to(folder).parts) if p.is_relative_to(folder) else None for p in parents}
+    return splits.pop() if len(splits) == 1 else ""
 
 
 def inside_aoi(datasets: list[_Data], aoi: PathLike) -> list[_Data]:

@@ -18,16 +18,15 @@ from overlens.labels.boxes.faults import cleaned
 from overlens.labels.boxes.layouts import open_pixel_formats
 from overlens.labels.classed import ClassedData, ClassedScene, site_scene
 from overlens.labels.folder_formats import read_folders
-from overlens.labels.layouts import group_inputs
+from overlens.labels.layouts import group_inputs, in_splits
 from overlens.labels.spelling import class_key
-from overlens.labels.splits import Purpose
+from overlens.labels.splits import Purpose, split_named
 from overlens.labels.tables import CLASS_COLUMNS, Table, read_table, rows_by_mosaic
 from overlens.labels.vector_files import label_files
 
 FALSE_DETECTION = "false-detection"
 CLASS_FOLDERS = "class folders"
 
-_SPLITS = ("train", "training", "val", "valid", "validation", "test")
 _NO_EMPTY_GROUND = "--complete adds empty ground only to rasters beside vectors, and to data sets of objects."
 _TRIES_FOR_EMPTY_GROUND = 20
 
@@ -45,19 +44,21 @@ def open_sites(
 ) -> list[ClassedData]:
     """Open each folder as a data set, and files together as one more. `complete` adds empty ground as a class."""
     boxed, rest = open_pixel_formats(paths, bands, gsd, purpose)
-    datasets, others = [_from_boxes(cleaned(dataset), complete) for dataset in boxed], []
-    chips, unknown = read_folders("classify", rest, bands, gsd)
+    datasets, unknown = read_folders("classify", rest, bands, gsd)
+    others = []
     for path in map(Path, unknown):
         if path.is_dir() and (found := _read_class_folders(path, bands, gsd, rest)):
-            chips.append(found)
+            datasets.append(found)
         else:
             others.append(str(path))
-    datasets += [replace(dataset, notes=[_NO_EMPTY_GROUND]) for dataset in chips] if complete else chips
+    if complete:
+        datasets = [replace(dataset, notes=[_NO_EMPTY_GROUND]) for dataset in datasets]
     for name, rasters, vectors in group_inputs(others, aoi):
         mosaics = [strip.mosaic for strip in open_strips(list(map(str, rasters)), bands, gsd)]
         dataset = _read_beside(name, mosaics, [read_table(path, layer) for path in vectors], column)
         datasets.append(replace(dataset, scenes=list(map(_with_empty_ground, dataset.scenes))) if complete else dataset)
-    return _spelt_alike(datasets)
+    objects = [_from_boxes(cleaned(dataset), complete) for dataset in boxed]
+    return _spelt_alike(objects + in_splits(datasets, paths, purpose))
 
 
 def _from_boxes(dataset: BoxData, complete: bool) -> ClassedData:
@@ -78,7 +79,7 @@ def _read_class_folders(
     if label_files(folder) or any(map(_only_labels, inputs)):
         return None
     folders = {
-        path: [part for part in path.relative_to(folder).parts[:-1] if part.lower() not in _SPLITS]
+        path: [part for part in path.relative_to(folder).parts[:-1] if not split_named(part)]
         for path in files_under(folder, RASTER_SUFFIXES)
     }
     if not (folders := {path: parts for path, parts in folders.items() if parts}):

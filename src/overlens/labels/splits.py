@@ -1,7 +1,7 @@
 """Tell a data set's train, val and test parts, and keep those that suit a purpose."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -29,6 +29,16 @@ def split_named(*names: str) -> str:
 def split_in_name(file: Path) -> str:
     """Return the split of a file such as `instances_val2017.json`."""
     return split_named(*re.findall("[a-z]+", file.stem.lower()))
+
+
+def split_among(words: Iterable[str]) -> str:
+    """Return the split that one of a name's words gives. `train test split` names none.
+
+    >>> split_among(["train", "masks"]), split_among(["train", "test", "split"]), split_among(["test", "dev"])
+    ('train', '', 'test')
+    """
+    splits = {_WORDS[word] for word in words if word in _WORDS and word != "dev"}  # which has other meanings
+    return splits.pop() if len(splits) == 1 else ""
 
 
 def choose_splits(path: Path, present: Collection[str], purpose: Purpose) -> tuple[set[str], list[str]]:

@@ -11,6 +11,7 @@ from overlens.imagery.ground import reproject
 from overlens.labels.aoi import areas_of_interest
 from overlens.labels.classed import ClassedData, ClassedScene
 from overlens.labels.grades import open_graded
+from overlens.labels.layouts import in_splits
 from overlens.labels.sites import open_sites
 from overlens.labels.splits import Purpose
 
@@ -29,10 +30,11 @@ def open_classed(
 ) -> list[ClassedData]:
     """Open data sets for `damage` or `classify`. Labels outside `aoi` are ignored.
 
-    `purpose` chooses among the splits of a data set of objects.
+    `purpose` chooses among their splits.
     """
     if task == "damage":
         datasets = open_graded(paths, bands=bands, gsd=gsd, layer=layer, column=column, aoi=aoi)
+        datasets = in_splits(datasets, paths, purpose)
     else:
         datasets = open_sites(
             paths, bands=bands, gsd=gsd, layer=layer, column=column, aoi=aoi, complete=complete, purpose=purpose

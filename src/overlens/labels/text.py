@@ -53,7 +53,7 @@ def json_of(path: Path, form: str) -> Iterator[Any]:
         yield json.loads(path.read_bytes())
     except OSError as error:
         raise LabelError(f"{path} cannot be read: {error.strerror}. Give {form}.") from error
-    except (ValueError, KeyError, TypeError, IndexError, AttributeError, OverflowError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         raise LabelError(f"{path} is not {form}: {cause}. Check the file, and the order of the arguments.") from error
 

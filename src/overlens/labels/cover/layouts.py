@@ -15,7 +15,7 @@ from overlens.imagery.source import RASTER_SUFFIXES
 from overlens.labels.cover.dataset import UNLABELLED, CoverData
 from overlens.labels.cover.legend import Labelled, colours_of, listed, merge
 from overlens.labels.cover.masks import read_masks
-from overlens.labels.cover.pairs import Found, for_purpose, names_masks, split_named
+from overlens.labels.cover.pairs import Found, for_purpose, names_masks, split_of_folder
 from overlens.labels.cover.table import ClassTable, find_table, read_class_table
 from overlens.labels.splits import Purpose
 from overlens.labels.vector_files import VECTOR_SUFFIXES
@@ -112,7 +112,7 @@ def _holds_vectors(path: Path, not_data: set[Path]) -> bool:
 def _table_near(mask: Found) -> ClassTable | None:
     """Look from the mask's folder up to the one given, and on while that is only a part of a data set."""
     folders = [mask.root.joinpath(*mask.folders[:depth]).absolute() for depth in range(len(mask.folders), -1, -1)]
-    while names_masks(folders[-1].name) or split_named(folders[-1].name):
+    while names_masks(folders[-1].name) or split_of_folder(folders[-1].name):
         folders.append(folders[-1].parent)
     return find_table(folders)
 

@@ -80,7 +80,7 @@ def read_masks(
 
 def _own_table(masks: Iterable[Census]) -> ClassTable | None:
     """A result of `overlens landcover`, corrected and given back, names its own classes."""
-    named = (ClassTable(Path(m.source.path), [Entry(n, i) for i, n in sorted(m.names.items())]) for m in masks)
+    named = (ClassTable(Path(m.source.path), [Entry(n, i) for i, n in m.names.items()]) for m in masks)
     return next((table for table in named if table.entries), None)
 
 

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from overlens.errors import LabelError
 from overlens.labels.cover.legend import listed
-from overlens.labels.splits import Purpose
+from overlens.labels.splits import Purpose, choose_splits, split_among
 
 _MASK_WORD = re.compile(r"(mask|label|annotation|target|segmap|segmentation)s?|gt|gts|ann|annot|(ground)?truth|seg")
 _IMAGE_WORD = re.compile(r"(image|img|photo|ortho)s?|imagery")
 _OTHER_AFFIX = re.compile(r"sat|rgb|lab|lbl|class|classes|ids?|colou?r")
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
 
 
 class Found(NamedTuple):
@@ -29,7 +27,7 @@ class Found(NamedTuple):
 
     @property
     def split(self) -> str | None:
-        return next(filter(None, map(split_named, reversed(self.folders))), None)
+        return next(filter(None, map(split_of_folder, reversed(self.folders))), None)
 
     @property
     def mask_folder(self) -> Path | None:
@@ -46,23 +44,14 @@ def names_masks(name: str) -> bool:
     return any(map(_MASK_WORD.fullmatch, _words(name)))
 
 
-def split_named(name: str) -> str | None:
-    """A name with two of them, such as `train_test_split`, is of neither."""
-    splits = {_SPLITS[word] for word in _words(name) if word in _SPLITS}
-    return splits.pop() if len(splits) == 1 else None
+def split_of_folder(name: str) -> str:
+    return split_among(_words(name))
 
 
 def for_purpose(files: list[Found], purpose: Purpose) -> tuple[list[Found], list[str]]:
     """Keep the splits that suit the purpose, and say what is left out."""
-    splits = {file.split for file in files}
-    if purpose == "train" and "test" in splits:
-        kept = [file for file in files if file.split != "test"]
-        if not kept:
-            raise LabelError(f"{files[0].root} has only a test split. To train on that, give its own folder.")
-        return kept, [f"The test split, {len(files) - len(kept):,} file(s), is left out."]
-    if purpose == "evaluate" and len(splits) > 1 and (split := next((s for s in ("test", "val") if s in splits), None)):
-        return [file for file in files if file.split == split], [f"Only the {split} split is used."]
-    return files, []
+    splits, notes = choose_splits(files[0].root, {file.split or "" for file in files}, purpose)
+    return [file for file in files if (file.split or "") in splits], notes
 
 
 def pair_by_name(images: Sequence[Found], masks: Sequence[Found]) -> dict[Found, Found]:

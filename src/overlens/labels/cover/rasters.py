@@ -1,6 +1,5 @@
 """Read the values of a mask, and count them."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import product
@@ -17,6 +16,7 @@ from overlens.errors import LabelError
 from overlens.imagery.grid import Window
 from overlens.imagery.handles import Handles
 from overlens.imagery.source import Source
+from overlens.labels.class_tags import class_names
 
 NO_VALUE = -1
 GREY = 0x010101  # times a grey level is its colour, packed as 0xRRGGBB
@@ -136,7 +136,7 @@ def _describe(source: Source, dataset: Any) -> Census:
     structure = dataset.tags(ns="IMAGE_STRUCTURE")
     lossy = "JPEG" in structure.get("COMPRESSION", "") or structure.get("COMPRESSION_REVERSIBILITY") == "LOSSY"
     lossy |= source.name.lower().endswith((".jpg", ".jpeg"))
-    names = {int(tag[6:]): name for tag, name in dataset.tags(1).items() if re.fullmatch(r"CLASS_\d+", tag)}
+    names = class_names(dataset)
     if dataset.colorinterp[0] != ColorInterp.palette:
         return Census(source, "colour" if _has_colours(source) else "id", lossy, np.empty(0, dtype=int), names)
     palette = np.array(list(dataset.colormap(1).values()))[:, :3] @ (1 << 16, 1 << 8, 1)

@@ -19,14 +19,17 @@ from overlens.labels.vectors import read_vectors
 # AOI_2_Vegas_img3457 in rounds 1 and 2; the corner's easting and northing in round 4.
 _CHIP = re.compile(r"(AOI_\d+_[A-Za-z]+)_(?:.*_)?(img\d+)$|(\d{6})_(\d{7})$")
 _VIEW = re.compile(r"Atlanta_nadir\d+_catid_[0-9A-F]{16}")
+_ROADS = re.compile("(spacenet|_)roads_")
 # Pan-sharpened products, best first. The others are too coarse or have no colour.
 _PRODUCTS = ("RGB-PanSharpen", "PS-RGB", "3band", "Pan-Sharpen", "MUL-PanSharpen", "PS-MS")
 
 
 def _read_buildings(folder: Path, bands: Sequence[int] | None, gsd: float | None) -> Dataset | None:
-    labels = {chip: path for path in files_under(folder, {".geojson"}) if (chip := _chip(path))}
+    # The roads challenges number other chips of the same cities in the same way.
+    files = [path for path in files_under(folder, {".geojson", ".tif"}) if not _ROADS.search(path.stem)]
+    labels = {chip: path for path in files if path.suffix.lower() == ".geojson" and (chip := _chip(path))}
     views = defaultdict(list)
-    for path in files_under(folder, {".tif"}):
+    for path in (path for path in files if path.suffix.lower() == ".tif"):
         product = next((i for i, name in enumerate(_PRODUCTS) if path.parent.name.startswith(name)), None)
         if product is not None and (chip := _chip(path)) in labels:
             views[chip].append((product, path))

@@ -1,6 +1,5 @@
 """The xBD layout: images/NAME.png beside labels/NAME.json, with outlines in pixels."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,6 +21,7 @@ from overlens.labels.dataset import Dataset, LabelledScene
 from overlens.labels.folder_formats import Format
 from overlens.labels.names import GRADES
 from overlens.labels.store import ShapeStore
+from overlens.labels.text import json_of
 from overlens.labels.vectors import repair
 from overlens.limits import wkt_excess
 
@@ -48,15 +48,12 @@ def xbd_images(folder: Path, bands: Sequence[int] | None, gsd: float | None, nam
     for label in (label for label in xbd_labels(folder) if label.match(named)):
         if label.stem not in images:
             raise LabelError(f"{label} has no image of the same name under images/. Add it or remove the label.")
-        try:
-            document = json.loads(label.read_bytes())
+        with json_of(label, "an xBD label file") as document:
             features = document["features"]["xy"]
             if excess := next(filter(None, (wkt_excess(f["wkt"] or "") for f in features)), None):
                 raise LabelError(f"{label} has a shape that {excess}. Get a new copy.")
             outlines = shapely.from_wkt(np.array([f["wkt"] for f in features], dtype=object), on_invalid="fix")
             grades = [str(f["properties"].get("subtype", "")) for f in features]
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, NotImplementedError) as error:
-            raise LabelError(f"{label} is not an xBD label file ({error!r}). Get a new copy.") from error
         shapes, kept, faults = repair(outlines)
         source = open_source(str(images[label.stem]), bands).without_georeference()
         look, sun, _ = xbd_viewing(document) or (None, None, None)

@@ -14,8 +14,9 @@ from overlens.files import PathLike
 from overlens.imagery.grid import Window
 from overlens.imagery.mosaic import Mosaic, open_mosaics
 from overlens.imagery.opening import open_dataset
+from overlens.labels.class_tags import class_names
 from overlens.models.card import NO_DATA
-from overlens.tasks.landcover.rasters import GSD_TAG, MODEL_TAG, class_names, confidence_path, read_padded
+from overlens.tasks.landcover.rasters import GSD_TAG, MODEL_TAG, confidence_path, read_padded
 
 
 @dataclass(frozen=True)

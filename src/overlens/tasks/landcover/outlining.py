@@ -12,12 +12,13 @@ import rasterio
 from overlens.engine.workers import core_count
 from overlens.imagery.grid import Window
 from overlens.imagery.mosaic import Mosaic, common_crs
+from overlens.labels.class_tags import class_names
 from overlens.labels.store import ShapeStore
 from overlens.labels.tables import Table
 from overlens.models.card import NO_DATA
 from overlens.progress import silent
 from overlens.tasks.landcover.patches import Patch
-from overlens.tasks.landcover.rasters import class_names, confidence_path, read_padded
+from overlens.tasks.landcover.rasters import confidence_path, read_padded
 from overlens.tasks.landcover.regions import BLOCK_PX
 from overlens.tasks.landcover.results import polygons
 from overlens.tasks.landcover.sheets import Sheet

@@ -1,6 +1,5 @@
 """Land cover on disk: the journal that patches go to in any order, and the Cloud-Optimised GeoTIFFs made from it."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from rasterio.errors import RasterioError
 from overlens.arrays import Ids
 from overlens.errors import OutputError
 from overlens.imagery.grid import Grid, Window
+from overlens.labels.class_tags import name_classes
 from overlens.models.card import NO_DATA, LandCoverCard
 
 MODEL_TAG, GSD_TAG = "OVERLENS_MODEL", "OVERLENS_GSD"
@@ -32,12 +32,6 @@ def companions(raster: Path) -> list[Path]:
     """List the files that belong to a result, and so must go when it is replaced."""
     sidecars = [Path(f"{file}{end}") for file in (raster, confidence_path(raster)) for end in (".aux.xml", ".ovr")]
     return [confidence_path(raster), *sidecars]
-
-
-def class_names(dataset: Any) -> dict[int, str]:
-    """Return the names that a result gives its ids."""
-    tags = ((re.fullmatch(r"CLASS_(\d+)", key), name) for key, name in dataset.tags(1).items())
-    return dict(sorted((int(key[1]), name) for key, name in tags if key))
 
 
 def small_cache() -> Any:
@@ -86,7 +80,7 @@ class Journal:
         with self._open("r+") as dataset:
             dataset.write_colormap(1, dict(zip(card.ids, card.colours, strict=True)))
             dataset.update_tags(**tags)
-            dataset.update_tags(1, **{f"CLASS_{index}": name for index, name in named.items()})
+            name_classes(dataset, named)
         self.save(path, "class")
         # GIS programs take the names for a legend only from an .aux.xml.
         names = "".join(f"<Category>{escape(named.get(i, ''))}</Category>" for i in range(max(named) + 1))

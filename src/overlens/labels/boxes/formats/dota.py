@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from overlens.arrays import Floats, Mask
 from overlens.errors import LabelError
@@ -56,9 +57,15 @@ def write(folder: Path, data: Sheets) -> None:
     (folder / "labelTxt").mkdir()
     for sheet in data.sheets:
         lines = ["imagesource:unknown", f"gsd:{sheet.gsd:.8f}"] if sheet.gsd else []
-        for corners, name, ignored in zip(sheet.corners, sheet.classes, sheet.ignored, strict=True):
+        for corners, name, ignored in zip(_clockwise(sheet.corners), sheet.classes, sheet.ignored, strict=True):
             lines.append(" ".join([*decimals(corners), name, str(int(ignored))]))
         (folder / "labelTxt" / f"{sheet.image.stem}.txt").write_text("".join(f"{x}\n" for x in lines), encoding="utf-8")
+
+
+def _clockwise(corners: Floats) -> Floats:
+    """As the format has them, from the same first corner. Boxes from a map can run the other way."""
+    backwards = shapely.is_ccw(shapely.linearrings(corners[:, [0, 1, 2, 3, 0]] * (1, -1)))
+    return np.where(backwards[:, None, None], corners[:, [0, 3, 2, 1]], corners)
 
 
 def one_word(name: str) -> str:
@@ -84,7 +91,7 @@ def read_dota_truth(folder: Path) -> tuple[list[str], DotaBoxes]:
 
 def _read_file(path: Path) -> _File:
     everything = read_lines(path)
-    lines = [line for line in everything if ":" not in line.fields[0]]  # the rest are headers
+    lines = [line for line in everything if ":" not in "".join(line.fields[:2])]  # the rest are headers
     form = "x1 y1 x2 y2 x3 y3 x4 y4 class difficult"
     corners = numbers(path, lines, range(8), form).reshape(-1, 4, 2)
     if unnamed := [line.number for line in lines if len(line.fields) < 9]:

@@ -108,6 +108,8 @@ def write(folder: Path, data: Sheets) -> None:
 def write_index(folder: Path, parts: dict[str, Path], classes: list[str]) -> None:
     """Write the data.yaml that other trainers start from."""
     config: dict[str, Any] = {split: (part / "images").relative_to(folder).as_posix() for split, part in parts.items()}
+    if "train" in config:
+        config.setdefault("val", config["train"])  # Ultralytics refuses a file without it
     config |= {"nc": len(classes), "names": classes}
     (folder / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), encoding="utf-8")
 
