@@ -98,6 +98,7 @@ def test_a_worker_must_share_the_cache_its_locks_and_the_libraries(tmp_path):
 def test_the_device_reaches_the_steps_that_run_a_network(yard):
     (trial,) = Plan(read_experiment(yard / "e.toml", {"train.device": "cuda"}), "cpu").trials
     assert trial["trainings"][0].arguments["train"]["device"] == "cpu"
+    assert trial["score"].arguments["found"].arguments["device"] == "cpu"
     with pytest.raises(OverlensError, match="--device is 'tpu'"):
         overlens.run(yard / "e.toml", device="tpu")
 

@@ -1,6 +1,9 @@
 """Synthetic training images."""
 
+import errno
 import json
+import subprocess
+import sys
 from contextlib import closing
 
 import cv2
@@ -315,6 +318,34 @@ def test_bad_requests_are_refused_and_leave_nothing(tmp_path, bars, sand, option
     with pytest.raises(OverlensError, match=message):
         synth(bars, tmp_path / "out", **{"backgrounds": sand} | options)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_killed_run_leaves_no_output_and_the_next_clears_up_and_keeps_others_off(tmp_path, bars, sand):
+    script = (
+        "import os, sys, overlens; data, out, ground = sys.argv[1:];"
+        "overlens.synth(data, out, backgrounds=ground, count=3, workers=1, progress=lambda *_: os._exit(9))"
+    )
+    assert subprocess.run([sys.executable, "-c", script, bars, tmp_path / "out", sand]).returncode == 9
+    assert not (tmp_path / "out").exists()
+    assert list(tmp_path.rglob("*.jpg"))
+
+    def intrude(*_):
+        with pytest.raises(OverlensError, match="Another run is writing"):
+            overlens.synth(bars, tmp_path / "out", backgrounds=sand, count=1, seed=1)
+
+    assert overlens.synth(bars, tmp_path / "out", backgrounds=sand, count=1, progress=intrude)["images"] == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_full_disk_keeps_the_old_output(tmp_path, bars, sand):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    synth(bars, tmp_path / "out", sand, count=1)
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(OverlensError, match="No space left"):
+        overlens.synth(bars, tmp_path / "out", backgrounds=sand, count=3, overwrite=True, progress=fill)
+    assert sorted(tmp_path.rglob("*")) == before
 
 
 def test_the_command_replaces_only_its_own_output(tmp_path, bars, sand):

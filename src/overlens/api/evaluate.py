@@ -1,12 +1,16 @@
 """`overlens.evaluate`."""
 
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from overlens.api.evaluations import HEADLINES, Evaluator, is_footprints
 from overlens.api.labelled import Labelled
-from overlens.errors import LabelError, ModelError, OverlensError, require_positive
+from overlens.engine.cluster import Cluster
+from overlens.engine.compute import Compute
+from overlens.errors import LabelError, ModelError, OverlensError
 from overlens.files import PathLike, as_list, check_report, publishing
 from overlens.imagery.look import LookLike
 from overlens.models.runtime import read_card
@@ -37,6 +41,8 @@ def evaluate(
     complete: bool = False,
     tile: int | None = None,
     workers: int | None = None,
+    device: str = "auto",
+    cluster: "Cluster | None" = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -49,9 +55,9 @@ def evaluate(
 
     A vector file of footprints can stand in for any buildings model. For buildings, `views` chooses xBD's `before`
     or `after` images or `both`, `look` is the imagery's (angle, azimuth), and `flips` and `fine` are as for
-    `buildings`.
+    `buildings`. So are `device` and `cluster`, for any task.
     """
-    require_positive(workers=workers)
+    compute = Compute(workers, device, cluster)
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete, look)
     check_report(report, overwrite=overwrite)
     models = [str(model), *(as_list(against) if against else [])]
@@ -62,11 +68,12 @@ def evaluate(
     if (flips or fine) and files == models:
         raise OverlensError(f"--flips and --fine are for a model, and {model} holds footprints. Leave them out.")
     evaluator = Evaluator(
-        task, labelled, progress, tile, workers, hierarchy, second_look, localiser, views=views, flips=flips, fine=fine
+        task, labelled, compute, progress, tile, hierarchy, second_look, localiser, views=views, flips=flips, fine=fine
     )
     if files:
         _require_unlabelled(files, labelled, evaluator.datasets)
-    results, render = evaluator.several(models)
+    with nullcontext() if cluster is None else _connected(compute):
+        results, render = evaluator.several(models)
     summary = results[0]
     if len(models) > 1:
         from overlens.models.costs import costs
@@ -82,6 +89,14 @@ def evaluate(
         with publishing(Path(report), overwrite=overwrite) as draft:
             draft.write_text(render(), encoding="utf-8")
     return summary
+
+
+@contextmanager
+def _connected(compute: Compute) -> Iterator[None]:
+    """A cluster's results pass through a journal. This one is closed as if all went well, since it is not resumed."""
+    with tempfile.TemporaryDirectory() as folder, closing(ExitStack()) as stack:
+        stack.enter_context(compute.resumable(Path(folder, "evaluation")))
+        yield
 
 
 def _task_of(model: str, starter_task: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from overlens.api.evaluations import HEADLINES, Evaluator
 from overlens.api.labelled import Labelled
 from overlens.arrays import Floats
+from overlens.engine.compute import Compute
 from overlens.engine.workers import core_count
 from overlens.errors import ModelError, require_positive
 from overlens.files import PathLike, as_list, publishing, require_apart, require_model_name
@@ -64,7 +65,7 @@ def quantise(
     require_apart([Path(output)], [source])
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete)
     # A test split must not choose a model.
-    evaluator = Evaluator(card.task, labelled, progress, workers=workers, purpose="train")
+    evaluator = Evaluator(card.task, labelled, Compute(workers), progress, purpose="train")
     figure = HEADLINES[card.task][0]
     try:
         with publishing(Path(output), overwrite=overwrite) as draft:

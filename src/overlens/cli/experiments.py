@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option
 
 import overlens
 from overlens.cli.layout import Summary, table
-from overlens.cli.options import Json, Overwrite
+from overlens.cli.options import Cluster, Device, Json, Overwrite
 from overlens.cli.terminal import reporting, show
 from overlens.engine.workers import core_count
 from overlens.limits import parse_toml
@@ -28,8 +28,8 @@ def run(
     workers: Annotated[
         int | None, Option(metavar="N", help="How many steps to run at once. By default one a core, up to 4.")
     ] = None,
-    device: Annotated[str, Option(help="Where to train and predict: auto, cpu or cuda.")] = "auto",
-    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or: local.")] = None,
+    device: Device = "auto",
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

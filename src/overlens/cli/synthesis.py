@@ -7,6 +7,7 @@ from typer import Option
 
 import overlens
 from overlens.cli import summaries
+from overlens.cli.forwarding import forward
 from overlens.cli.options import (
     Aoi,
     Bands,
@@ -19,9 +20,7 @@ from overlens.cli.options import (
     ObjectSize,
     Overwrite,
     Workers,
-    band_numbers,
 )
-from overlens.cli.terminal import reporting, show
 
 BACKGROUNDS = Option(metavar="DIR", help="Images, or a scene, of the ground to put objects on. Repeatable.")
 METHOD = Option(metavar="NAME", help="How to put them there: auto, matte, paste, poisson, gp-gan or render.")
@@ -57,28 +56,4 @@ def synth(
     json: Json = False,
 ) -> None:
     """Make training images by putting labelled objects on new ground."""
-    with reporting() as progress:
-        summary = overlens.synth(
-            data,
-            output,
-            backgrounds=backgrounds,
-            count=count,
-            method=method,
-            seed=seed,
-            mesh=mesh,
-            blender=blender,
-            screen=screen,
-            size=size,
-            gsd=gsd,
-            background_gsd=background_gsd,
-            bands=band_numbers(bands),
-            layer=layer,
-            class_column=class_column,
-            object_size=object_size,
-            aoi=aoi,
-            complete=complete,
-            workers=workers,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, summaries.synth, as_json=json)
+    forward(locals(), overlens.synth, summaries.synth)

@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from overlens.api.labelled import Labelled
 from overlens.engine.compute import Compute
-from overlens.engine.workers import core_count
 from overlens.errors import ModelError, OverlensError
 from overlens.files import PathLike
 from overlens.labels.splits import Purpose
 from overlens.labels.vector_files import OBJECT_SUFFIXES
-from overlens.models.classifier import Classifier
 from overlens.progress import Progress
+
+Summary: TypeAlias = dict[str, Any]
+Render: TypeAlias = Callable[[], str]  # writes the report, which is done only if one is asked for
 
 # The figures that models are compared by, the chief one first.
 HEADLINES = {
@@ -38,9 +39,9 @@ class Evaluator:
 
     task: str
     labelled: Labelled
+    compute: Compute
     progress: Progress
     tile: int | None = None
-    workers: int | None = None
     hierarchy: PathLike | None = None
     second_look: PathLike | None = None
     localiser: PathLike | None = None  # for damage end to end
@@ -62,43 +63,41 @@ class Evaluator:
     def datasets(self) -> Sequence[Any]:
         return self.labelled.open(self.task, self.purpose)
 
-    def several(self, models: Sequence[str]) -> tuple[list[dict[str, Any]], Callable[[], str]]:
-        """Return each model's summary, and a function that writes the first one's report."""
+    def __call__(self, model: str) -> tuple[Summary, Render]:
+        (summary,), render = self.several([model])
+        return summary, render
+
+    def several(self, models: Sequence[str]) -> tuple[list[Summary], Render]:
+        """Return each model's summary, and the first one's report."""
         if self.task == "buildings":
             from overlens.api.evaluations.buildings import BuildingsEvaluation
 
-            cores = self.workers or core_count()
-            return BuildingsEvaluation(
-                self.datasets, self.views, self.flips, self.fine, self.tile, cores, self.progress
-            )(models)
-        summary, render = self(models[0])
-        return [summary, *(self(model)[0] for model in models[1:])], render
+            options = {"tile": self.tile, "flips": self.flips, "fine": self.fine}
+            return BuildingsEvaluation(self.datasets, self.views, self.compute, self.progress, options)(models)
+        evaluate = {"objects": self._objects, "landcover": self._cover, "classify": self._sites, "damage": self._damage}
+        summary, render = evaluate[self.task](models[0])
+        return [summary, *(evaluate[self.task](model)[0] for model in models[1:])], render
 
-    def __call__(self, model: str) -> tuple[dict[str, Any], Callable[[], str]]:
-        """Return the summary, and a function that writes the report."""
-        datasets, tile, progress, cores = self.datasets, self.tile, self.progress, self.workers or core_count()
-        if self.task == "buildings":
-            (summary,), render = self.several([model])
-            return summary, render
-        if self.task == "objects":
-            from overlens.api.evaluations.objects import evaluate_objects
+    def _objects(self, model: str) -> tuple[Summary, Render]:
+        from overlens.api.evaluations.objects import evaluate_objects
 
-            naming = {"second_look": self.second_look, "hierarchy": self.hierarchy}
-            return evaluate_objects(datasets, model, progress, tile=tile, compute=Compute(cores), **naming)
-        if self.task == "landcover":
-            from overlens.api.evaluations.landcover import evaluate_landcover
+        options = {"tile": self.tile, "second_look": self.second_look, "hierarchy": self.hierarchy}
+        return evaluate_objects(self.datasets, model, self.progress, compute=self.compute, **options)
 
-            return evaluate_landcover(datasets, model, tile, cores, progress)
-        classifier = Classifier(model, self.task)
-        if self.task == "classify":
-            from overlens.api.evaluations.sites import evaluate_sites
+    def _cover(self, model: str) -> tuple[Summary, Render]:
+        from overlens.api.evaluations.landcover import evaluate_landcover
 
-            return evaluate_sites(datasets, classifier, cores, progress)
+        return evaluate_landcover(self.datasets, model, self.tile, self.compute, self.progress)
+
+    def _sites(self, model: str) -> tuple[Summary, Render]:
+        from overlens.api.evaluations.sites import evaluate_sites
+
+        return evaluate_sites(self.datasets, model, self.compute, self.progress)
+
+    def _damage(self, model: str) -> tuple[Summary, Render]:
         from overlens.api.evaluations.damage import evaluate_damage
-        from overlens.tasks.damage.survey import Survey
 
-        whole = self.labelled.aoi is None and (self.labelled.complete or all(d.layout == "xBD" for d in datasets))
+        labelled = self.labelled
+        whole = labelled.aoi is None and (labelled.complete or all(data.layout == "xBD" for data in self.datasets))
         localiser = str(self.localiser) if whole and self.localiser else None
-        return evaluate_damage(
-            datasets, classifier, Survey(classifier.card.framing, Compute(cores), progress), localiser, tile
-        )
+        return evaluate_damage(self.datasets, model, localiser, self.tile, self.compute, self.progress)

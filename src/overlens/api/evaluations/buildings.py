@@ -1,13 +1,13 @@
 """Evaluate buildings models, or files of their footprints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from overlens.api.evaluations import is_footprints
+from overlens.api.evaluations import Render, Summary, is_footprints
 from overlens.api.evaluations.after_images import AfterImages, after_images
 from overlens.api.evaluations.predictions import Predicted, from_file, from_model
 from overlens.engine.compute import Compute
@@ -36,13 +36,11 @@ class BuildingsEvaluation:
 
     opened: Sequence[Dataset]
     views: str
-    flips: bool
-    fine: bool
-    tile: int | None
-    workers: int
+    compute: Compute
     progress: Progress
+    options: dict[str, Any]  # of the search
 
-    def __call__(self, models: Sequence[str]) -> tuple[list[dict[str, Any]], Callable[[], str]]:
+    def __call__(self, models: Sequence[str]) -> tuple[list[Summary], Render]:
         """Return each model's summary, and a function that writes the report. The first summary holds the others."""
         summaries, outcomes = zip(*map(self._evaluate, models), strict=True)
         if len(models) > 1:
@@ -61,7 +59,7 @@ class BuildingsEvaluation:
 
     @cached_property
     def _after(self) -> AfterImages:
-        after = after_images(self.opened if self.views != "before" else [], self.workers, self.progress)
+        after = after_images(self.opened if self.views != "before" else [], self.compute.workers, self.progress)
         if self.views != "before" and not after.datasets:
             raise LabelError(
                 f"--views is {self.views}, but {self.opened[0].path} has no after-images in xBD's layout. Leave it out."
@@ -75,8 +73,7 @@ class BuildingsEvaluation:
         if is_footprints(model):
             predicted, notes = from_file(Path(model), scenes)
         else:
-            options = {"tile": self.tile, "compute": Compute(self.workers), "flips": self.flips, "fine": self.fine}
-            predicted, notes = from_model(model, scenes, self.progress, **options)
+            predicted, notes = from_model(model, scenes, self.progress, compute=self.compute, **self.options)
         in_order = ((each.run, _compare(scene, each)) for scene, each in zip(scenes, predicted, strict=True))
         outcomes = [dict(islice(in_order, sum(len(dataset.scenes) for dataset in datasets))) for datasets in views]
         figures = [_figures(datasets, list(each.values())) for datasets, each in zip(views, outcomes, strict=True)]
@@ -130,7 +127,7 @@ def _figures(datasets: Sequence[Dataset], outcomes: Sequence[Outcome]) -> dict[s
     }
 
 
-def _report(summary: dict[str, Any], outcomes: list[_Outcomes]) -> str:
+def _report(summary: Summary, outcomes: list[_Outcomes]) -> str:
     lead = (
         f"Footprint F1 is {summary['f1']:.3f}. A footprint is found when its IoU with a labelled building is above 0.5."
     )

@@ -1,16 +1,18 @@
 """Evaluate a damage model."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from overlens.api.evaluations import Render, Summary
+from overlens.engine.compute import Compute
 from overlens.errors import LabelError
 from overlens.imagery.describe import assumptions
 from overlens.imagery.picture import encode_picture
 from overlens.labels.classed import ClassedData
 from overlens.labels.names import GRADES
 from overlens.models.classifier import Classifier
+from overlens.progress import Progress
 from overlens.scoring.report import PICTURE_PX, PICTURES, confusion_table, figures_of, page, table
 from overlens.tasks.damage.drawing import draw_grades
 from overlens.tasks.damage.evaluation import Outcome, assess, figures, figures_by_group
@@ -18,12 +20,18 @@ from overlens.tasks.damage.survey import Survey
 
 
 def evaluate_damage(
-    datasets: Sequence[ClassedData], model: Classifier, survey: Survey, localiser: str | None, tile: int | None
-) -> tuple[dict[str, Any], Callable[[], str]]:
+    datasets: Sequence[ClassedData],
+    name: str,
+    localiser: str | None,
+    tile: int | None,
+    compute: Compute,
+    progress: Progress,
+) -> tuple[Summary, Render]:
+    model = Classifier(name, "damage", device=compute.device)
     scenes = [scene for dataset in datasets for scene in dataset.scenes]
     if not any(dataset.counts for dataset in datasets):
         raise LabelError(f"{datasets[0].path} has no graded building on the scored ground. Check --aoi and the labels.")
-    outcomes = assess(scenes, model, survey, localiser, tile)
+    outcomes = assess(scenes, model, Survey(model.card.framing, compute, progress), localiser, tile)
     mosaics = [mosaic for scene in scenes for mosaic in scene.mosaics]
     summary = {
         "model": model.name,
@@ -37,7 +45,7 @@ def evaluate_damage(
     return summary, lambda: _report(summary, outcomes)
 
 
-def _report(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
+def _report(summary: Summary, outcomes: list[Outcome]) -> str:
     lead = f"With the true footprints, damage F1 (harmonic, by area) is {summary['damage_f1']:.3f}."
     if xview2 := summary["xview2"]:
         lead += " The xView2 score is {score:.3f}: localisation {localization_f1:.3f}, damage {damage_f1:.3f}.".format(

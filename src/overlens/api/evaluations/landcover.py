@@ -1,10 +1,10 @@
 """Evaluate a land-cover model."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from overlens.api.evaluations import Render, Summary
 from overlens.engine.compute import Compute
 from overlens.errors import LabelError
 from overlens.imagery.picture import encode_picture
@@ -23,11 +23,12 @@ _SCORES = {"accuracy": "pixel accuracy", "miou_per_image": "mIoU per image", "mi
 
 
 def evaluate_landcover(
-    datasets: Sequence[CoverData], name: str, tile: int | None, workers: int | None, progress: Progress
-) -> tuple[dict[str, Any], Callable[[], str]]:
-    model, scenes = LandCoverModel(name), [scene for dataset in datasets for scene in dataset.scenes]
+    datasets: Sequence[CoverData], name: str, tile: int | None, compute: Compute, progress: Progress
+) -> tuple[Summary, Render]:
+    model = LandCoverModel(name, device=compute.device)
+    scenes = [scene for dataset in datasets for scene in dataset.scenes]
     card, numbers = model.card, model_classes(datasets[0], model.card)
-    mapping = Mapping([s.mosaic for s in scenes], model, Compute(workers), areas=[s.region for s in scenes], tile=tile)
+    mapping = Mapping([s.mosaic for s in scenes], model, compute, areas=[s.region for s in scenes], tile=tile)
     if (numbers < 0).all() or not (compared := compare_with_labels(mapping, scenes, numbers, progress)):
         raise LabelError(
             f"{datasets[0].path} has no label of the model's classes on valid imagery. They are: "
@@ -46,7 +47,7 @@ def evaluate_landcover(
     return summary, lambda: _report(summary, compared, card)
 
 
-def _report(summary: dict[str, Any], compared: list[Compared], card: LandCoverCard) -> str:
+def _report(summary: Summary, compared: list[Compared], card: LandCoverCard) -> str:
     lead = (
         "Pixel accuracy is {accuracy:.3f}. mIoU is {miou:.3f} with the pixels of all images pooled, and "
         "{miou_per_image:.3f} per image: the mean of each image's own, over the classes in its labels."

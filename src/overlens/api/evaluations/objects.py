@@ -1,10 +1,11 @@
 """Evaluate a detector."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from overlens.api.evaluations import Render, Summary
 from overlens.errors import LabelError, did_you_mean
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.spelling import class_numbers
@@ -48,7 +49,7 @@ def detect_on_labelled(
 
 def evaluate_objects(
     datasets: Sequence[BoxData], model: str, progress: Progress, **options: Any
-) -> tuple[dict[str, Any], Callable[[], str]]:
+) -> tuple[Summary, Render]:
     outcome, search, oriented, notes = detect_on_labelled(datasets, model, progress, **options)
     scales = np.array([own_pixels(run) for run in search.runs])
     summary = {
@@ -62,7 +63,7 @@ def evaluate_objects(
     return summary, lambda: _report(summary, outcome, search)
 
 
-def _report(summary: dict[str, Any], outcome: Outcome, search: Search) -> str:
+def _report(summary: Summary, outcome: Outcome, search: Search) -> str:
     lead = (
         "AP50 is {ap50:.3f}, the mean over classes at an IoU of 0.5. Boxes that score {min_score:g} or more have a "
         "precision of {precision:.3f} and a recall of {recall:.3f}."

@@ -1,11 +1,11 @@
 """Evaluate a site classifier."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from overlens.api.evaluations import Render, Summary
 from overlens.arrays import Floats
 from overlens.engine.compute import Compute
 from overlens.errors import LabelError
@@ -19,13 +19,14 @@ from overlens.tasks.sites import View, classify_sites
 
 
 def evaluate_sites(
-    datasets: Sequence[ClassedData], model: Classifier, workers: int, progress: Progress
-) -> tuple[dict[str, Any], Callable[[], str]]:
+    datasets: Sequence[ClassedData], name: str, compute: Compute, progress: Progress
+) -> tuple[Summary, Render]:
     """A site with several views is scored once, on the mean of their probabilities."""
+    model = Classifier(name, "classify", device=compute.device)
     classes = model.card.classes
-    numbers = {class_key(name): number for number, name in enumerate(classes)}
+    numbers = {class_key(each): number for number, each in enumerate(classes)}
     for dataset in datasets:
-        if unknown := [name for name in dataset.counts if class_key(name) not in numbers]:
+        if unknown := [each for each in dataset.counts if class_key(each) not in numbers]:
             raise LabelError(
                 f"{dataset.path} has the class {unknown[0]!r}, and {model.name} knows only {', '.join(classes)}. "
                 "Rename the class, or train a model on it."
@@ -35,7 +36,7 @@ def evaluate_sites(
         View(scene.mosaics[0], scene.store, np.flatnonzero([bool(label) for label in scene.labels])) for scene in scenes
     ]
     sites: defaultdict[tuple[object, int], list[Floats]] = defaultdict(list)
-    for view, rows, probabilities in classify_sites(views, model, Compute(workers), progress):
+    for view, rows, probabilities in classify_sites(views, model, compute, progress):
         scene = scenes[view]
         for row, each in zip(rows.tolist(), probabilities, strict=True):
             sites[scene.sites[row] if scene.sites else (view, row), numbers[class_key(scene.labels[row])]].append(each)

@@ -34,8 +34,8 @@ def framing(folder: Path, model: Done) -> Made:
     return Made({"framing": card.framing.model_dump(), "scale": card.scale})
 
 
-def localise(folder: Path, model: Done, test: Done, view: Done) -> None:
-    grounds, survey = _ground_and_survey(test, view)
+def localise(folder: Path, model: Done, test: Done, view: Done, device: str) -> None:
+    grounds, survey = _ground_and_survey(test, view, device)
     found = [
         {"wkb": [wkb.hex() for wkb in each.store.wkb.to_pylist()], "crs": each.store.crs, "in": each.found_in.tolist()}
         for each in locate(grounds, str(model.folder / "model.onnx"), survey, None, None)
@@ -43,9 +43,9 @@ def localise(folder: Path, model: Done, test: Done, view: Done) -> None:
     (folder / "footprints.json").write_text(json.dumps(found), encoding="utf-8")
 
 
-def cut_out(folder: Path, found: Done, test: Done, view: Done) -> Made:
+def cut_out(folder: Path, found: Done, test: Done, view: Done, device: str) -> Made:
     """Say, for each scene, which footprints are buildings and where each one's cut-out is in the file."""
-    grounds, survey = _ground_and_survey(test, view)
+    grounds, survey = _ground_and_survey(test, view, device)
     scenes = [Located(ground, *footprints) for ground, footprints in zip(grounds, _footprints(found), strict=True)]
     places = {each.store: np.full(len(each.store), NONE) for each in scenes}
     spurious = {each.store: np.zeros(len(each.store), dtype=bool) for each in scenes}
@@ -65,8 +65,8 @@ def cut_out(folder: Path, found: Done, test: Done, view: Done) -> Made:
     return Made({"count": count, "rows": rows, "places": [each.tolist() for each in places.values()]})
 
 
-def classify(folder: Path, model: Done, cutouts: Done) -> Made:
-    classifier = Classifier(str(model.folder / "model.onnx"), "damage")
+def classify(folder: Path, model: Done, cutouts: Done, device: str) -> Made:
+    classifier = Classifier(str(model.folder / "model.onnx"), "damage", device=device)
     shape = (classifier.card.framing.side, classifier.card.framing.side, len(BANDS))
     with (cutouts.folder / "cutouts").open("rb") as file:
         each = (np.fromfile(file, np.uint8, np.prod(shape)).reshape(shape) for _ in range(cutouts.result["count"]))
@@ -92,9 +92,9 @@ def score(folder: Path, test: Done, submission: Done) -> Made:
     return scored(summary, ["score", "localization_f1", "damage_f1"])
 
 
-def _ground_and_survey(test: Done, view: Done) -> tuple[list[Ground], Survey]:
+def _ground_and_survey(test: Done, view: Done, device: str) -> tuple[list[Ground], Survey]:
     grounds = [Ground.planned(scene.imagery, Scale(*view.result["scale"])) for scene in scenes_in(opened(test))]
-    return grounds, Survey(Framing(**view.result["framing"]), Compute(1), silent)
+    return grounds, Survey(Framing(**view.result["framing"]), Compute(1, device), silent)
 
 
 def _footprints(found: Done) -> list[tuple[ShapeStore, Ids]]:

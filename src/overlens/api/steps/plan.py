@@ -34,8 +34,8 @@ def _starters_for(task: str) -> list[str]:
 
 class Plan:
     def __init__(self, experiment: Experiment, device: str = "auto") -> None:
-        self._device = {} if device == "auto" else {"device": device}  # an argument of the steps that run a network
-        self.data: set[Path] = set()
+        self._device = device
+        self.data: set[Path] = set()  # that workers have to see
         self._shared: dict[str, Step] = {}
         self.checks: list[Step] = []  # to pass before any training, which does not otherwise depend on the test set
         self._needs: list[tuple[Trial, list[Step]]] = []
@@ -143,11 +143,11 @@ class Plan:
             extra=list(extra),
             backgrounds=backgrounds,
             seed=seed,
-            train=options | self._device,
+            train=options if self._device == "auto" else options | {"device": self._device},
         )
 
     def _score(self, task: str, model: Step, test: Step) -> Step:
-        inputs: Table = {"model": model, "test": test}
+        inputs: Table = {"model": model, "test": test, "device": self._device}
         if task == "objects":
             return self._step("score", "score:score", found=self._step("predict", "predict:predict", **inputs))
         return self._step("predict and score", "evaluate:evaluate", starters=_starters_for(task), task=task, **inputs)
@@ -155,7 +155,8 @@ class Plan:
     def _submission(self, test: Step, localiser: Step, classifier: Step) -> Step:
         # Classifiers that frame buildings alike share the footprints and the cut-outs.
         view = self._step("read the framing", "damage:framing", model=classifier)
-        found = self._step("localise", "damage:localise", starters=["clouds"], model=localiser, test=test, view=view)
-        cutouts = self._step("cut out", "damage:cut_out", starters=["clouds"], found=found, test=test, view=view)
-        grades = self._step("classify", "damage:classify", model=classifier, cutouts=cutouts)
+        observing: Table = {"starters": ["clouds"], "test": test, "view": view, "device": self._device}
+        found = self._step("localise", "damage:localise", model=localiser, **observing)
+        cutouts = self._step("cut out", "damage:cut_out", found=found, **observing)
+        grades = self._step("classify", "damage:classify", model=classifier, cutouts=cutouts, device=self._device)
         return self._step("write the submission", "damage:submit", test=test, found=found, grades=grades)

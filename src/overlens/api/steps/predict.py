@@ -12,9 +12,9 @@ from overlens.progress import silent
 from overlens.tasks.objects.results import own_pixels
 
 
-def predict(folder: Path, model: Done, test: Done) -> Made:
+def predict(folder: Path, model: Done, test: Done, device: str) -> Made:
     outcome, search, _, notes = detect_on_labelled(
-        opened(test), str(model.folder / "model.onnx"), silent, tile=None, compute=Compute(1)
+        opened(test), str(model.folder / "model.onnx"), silent, tile=None, compute=Compute(1, device)
     )
     scales = np.array([own_pixels(run) for run in search.runs])
     np.savez(folder / "boxes.npz", *outcome.found, outcome.found_scenes, *outcome.true, outcome.true_scenes, scales)
