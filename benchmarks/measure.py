@@ -6,8 +6,11 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 OVERLENS = Path(sys.executable).with_name("overlens")
 _PEERS = Path(__file__).with_name(".peers")
@@ -43,6 +46,16 @@ def timed(*command: object, repeats: int = 1) -> Timing:
         seconds.append(time.perf_counter() - started)
         peaks.append(usage.ru_maxrss / 1024)
     return Timing(statistics.median(seconds), max(peaks), stdout)
+
+
+@contextmanager
+def dask_processes(folder: Path) -> Iterator[Any]:
+    """Yield a scheduler and two one-thread workers on loopback, as the tests start them."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from clusters import Processes
+
+    with Processes(folder) as processes:
+        yield processes.wait()
 
 
 def peer(name: str, *installs: str) -> Path:

@@ -1,6 +1,7 @@
 """Time and memory on Namie repeated to many times its size, against the bare network's rate."""
 
 import json
+import math
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,9 @@ from measure import OVERLENS, arguments, timed
 
 from overlens.engine.workers import core_count
 from overlens.models.dense import Model
+
+# The output and the options. The land-cover starter is for drones, so the scene is taken for one of theirs.
+_TASKS = {"buildings": ("out.gpkg",), "landcover": ("out.tif", "--gsd", "0.04")}
 
 
 def repeated(scene: Path, across: int, down: int, path: Path) -> float:
@@ -52,16 +56,27 @@ def bare_rate(side: int) -> float:
 
 
 def main() -> None:
-    namie = arguments(__doc__).parse_args().data / "scenes" / "namie.tif"
+    parser = arguments(__doc__)
+    parser.add_argument("--megapixels", type=float, nargs="+", default=[110, 220, 1000], help="the sizes, roughly")
+    parser.add_argument("--task", choices=list(_TASKS), default="buildings")
+    parser.add_argument("--scene", type=Path, help="in place of Namie")
+    given = parser.parse_args()
+    tile = given.scene or given.data / "scenes" / "namie.tif"
     rates = {}
     with tempfile.TemporaryDirectory() as name:
-        scene, output = Path(name, "large.vrt"), Path(name, "out.gpkg")
-        for across, down in ((2, 1), (2, 2), (3, 6)):
-            megapixels = repeated(namie, across, down, scene)
-            run = timed(OVERLENS, "buildings", scene, "-o", output, "--overwrite", "--json")
+        output, *options = _TASKS[given.task]
+        scene, output = Path(name, "large.vrt"), Path(name, output)
+        for wanted in given.megapixels:
+            copies = max(1, wanted / repeated(tile, 1, 1, scene))
+            across = math.ceil(math.sqrt(copies))
+            megapixels = repeated(tile, across, max(1, round(copies / across)), scene)
+            run = timed(OVERLENS, given.task, scene, *options, "-o", output, "--overwrite", "--json")
             summary = json.loads(run.stdout)
             rates[megapixels] = summary["megapixels"] / run.seconds
-            print(f"{megapixels:,.0f} MP: {run}, {summary['buildings']:,} buildings")
+            found = f", {summary['buildings']:,} buildings" if "buildings" in summary else ""
+            print(f"{megapixels:,.0f} MP: {run}, {1000 * run.seconds / megapixels:.1f} s for each 1,000 MP{found}")
+    if given.task != "buildings":
+        return
     # Last, because a child's peak memory starts from that of this process.
     bare = {side: bare_rate(side) for side in (512, 1024)}
     print("Bare network:", ", ".join(f"{rate:.1f} MP/s at {side} px" for side, rate in bare.items()))

@@ -16,7 +16,8 @@ from overlens.api.landcover import landcover
 from overlens.cli.landcover import landcover_in_words
 from overlens.errors import OverlensError
 from overlens.imagery.ground import apply_affine, reproject
-from overlens.tasks.landcover import results
+from overlens.tasks.landcover import polygons as outlining
+from overlens.tasks.landcover.canvas import Canvas
 from overlens.tasks.landcover.logits import class_ids
 
 CLASSES = ["roof", "grass", "water"]
@@ -189,7 +190,7 @@ def test_outside_the_aoi_is_no_data(model, tmp_path):
 
 @pytest.mark.parametrize(("name", "size", "block"), [("native", 2, 7), ("rotated", 9, 32), ("degrees", 20, 1024)])
 def test_polygons_are_the_rasters_regions_and_share_their_borders(name, size, block, tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "BLOCK_PX", block)
+    monkeypatch.setattr(outlining, "BLOCK_PX", block)
     model = write_colour_model(tmp_path / "m.onnx", output_stride=1)
     shape, (transform, crs) = (60, 75), GRIDS[name]
     truth = np.where(blobs(shape, size, seed=1) > 0, blobs(shape, size), 1)
@@ -250,7 +251,7 @@ def test_an_interrupted_run_keeps_the_old_result(model, tmp_path, monkeypatch):
     scene = scene_of(blobs()).save(tmp_path / "scene.tif")
     landcover(scene, tmp_path / "out.tif", model=model)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr(results.Journal, "write", interrupt)
+    monkeypatch.setattr(Canvas, "write", interrupt)
     with pytest.raises(KeyboardInterrupt):
         landcover(scene, tmp_path / "out.tif", model=model, overwrite=True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.name != ".out.tif.overlens"} == before

@@ -92,7 +92,7 @@ def test_an_interrupted_run_keeps_the_old_output(tmp_path, bright):
     with pytest.raises(KeyboardInterrupt):
         overlens.buildings(scene, output, model=bright, tile=64, overwrite=True, progress=interrupt)
     assert output.read_text() == "precious"
-    assert sorted(tmp_path.iterdir()) == [output, scene]
+    assert sorted(tmp_path.iterdir()) == [tmp_path / ".a.gpkg.overlens", output, scene]
 
 
 def test_a_file_name_cannot_become_a_formula(tmp_path, bright):

@@ -353,3 +353,20 @@ def test_a_missing_member_of_a_vrt_is_not_empty_ground(tmp_path):
     )
     with pytest.raises(ImageryError, match=r"gone\.tif, which does not exist"):
         open_source(str(tmp_path / "a.vrt"))
+
+
+def test_a_dropped_connection_resumes_on_a_cluster_which_never_shows_the_signature(site, tmp_path, runs, cluster):
+    size = runs.scene.save(tmp_path / "a.tif", **COG).stat().st_size
+
+    def far(request):
+        return int(re.findall(r"\d+", request.headers.get("Range", "0"))[0]) > size / 2
+
+    site.fault = lambda request: "drop" if far(request) else None
+    with pytest.raises(ImageryError, match="Run the command again"):
+        runs("buildings", tmp_path, scenes=f"{site.url}/a.tif?sig={SECRET}")
+    assert SECRET.encode() not in (tmp_path / ".out.gpkg.overlens" / "journal.sqlite").read_bytes()
+
+    site.fault = lambda _: None
+    summary, written = runs("buildings", tmp_path, scenes=f"{site.url}/a.tif?sig={SECRET}2", cluster=cluster.address)
+    assert (summary["reused_blocks"] > 0, written[0]) == (True, runs.unbroken("buildings")[0])
+    assert SECRET not in cluster.logs()

@@ -16,6 +16,7 @@ from overlens.links import public_name
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _DRAFT = ".draft"
+_PROBE_BYTES = 8192
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -106,6 +107,8 @@ def publishing(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) 
         # GDAL gives a Shapefile a lower-case extension whatever it is asked for.
         draft = Path(folder, path.name).with_suffix(path.suffix.lower())
         yield draft
+        for file in filter(Path.is_file, folder.iterdir()):
+            require_room(file)
         check_output(path, overwrite=overwrite, companions=companions)  # one may have appeared meanwhile
         try:
             _rename_together(draft, path, companions)
@@ -127,6 +130,14 @@ def scratch_beside(path: Path) -> Iterator[Path]:
             if error.errno in _NO_ROOM:
                 raise OutputError(f"{path} cannot be written: {error.strerror}. Make room on the disk.") from error
             raise
+
+
+def require_room(file: Path) -> None:
+    """Raise an OSError if a file cannot grow. GDAL is silent when the disk fills as it writes a file's last bytes."""
+    with file.open("ab") as stream:
+        size = stream.tell()
+        stream.write(os.urandom(_PROBE_BYTES))  # which no file system can compress
+    os.truncate(file, size)
 
 
 def remove_drafts(paths: Collection[Path]) -> None:

@@ -20,9 +20,11 @@ from overlens.labels.output import WRITERS, VectorOutput
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress, silent
 from overlens.tasks.landcover.patches import Patch
+from overlens.tasks.landcover.polygons import polygons
 from overlens.tasks.landcover.rasters import confidence_path
-from overlens.tasks.landcover.results import GEOTIFF_SUFFIXES, RasterOutput, Tally, polygons
+from overlens.tasks.landcover.results import GEOTIFF_SUFFIXES, RasterOutput
 from overlens.tasks.landcover.scenes import Mapping
+from overlens.tasks.landcover.tally import Tally
 
 
 @staged

@@ -20,9 +20,10 @@ from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import WGS84, apply_affine, crs_name, parse_crs, reproject_points
 from overlens.labels.output import Features, VectorOutput
 from overlens.progress import Progress, silent
+from overlens.tasks.landcover.canvas import Canvas
 from overlens.tasks.landcover.clearance import Limits, plan_cells, rate_cells
 from overlens.tasks.landcover.cover import Cover, open_result
-from overlens.tasks.landcover.rasters import Journal, small_cache
+from overlens.tasks.landcover.rasters import small_cache
 from overlens.tasks.landcover.spots import Spot, find_spots, reach_m
 from overlens.tasks.landcover.suitability import CLEAR, HAZARD, rate_classes, unmapped_hazards
 
@@ -63,9 +64,9 @@ def landing(
         result = open_result(Path(cover), closing, gsd=gsd, dsm=dsm, needs_confidence=min_confidence > 0)
         ratings = rate_classes(result.names, clear, avoid, str(cover))
         cells = plan_cells(result.mosaic, radius)
-        journal = Journal(Path(closing.enter_context(tempfile.TemporaryDirectory()), "ratings"), cells)
-        rate_cells(result, ratings, cells, Limits(radius, min_confidence, max_slope), journal, progress)
-        spots = find_spots(journal, cells, radius, count, progress)
+        canvas = Canvas(Path(closing.enter_context(tempfile.TemporaryDirectory()), "ratings"), cells)
+        rate_cells(result, ratings, cells, Limits(radius, min_confidence, max_slope), canvas, progress)
+        spots = find_spots(canvas, cells, radius, count, progress)
         circles = _circles(spots, result, cells, radius)
         columns = _describe(spots, circles, result, cells, radius)
     types = dict.fromkeys(columns, "float64") | {"rank": "int64", "class": "string", "image": "string"}

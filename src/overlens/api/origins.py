@@ -46,8 +46,8 @@ def embed(result: Result, origin: Origin, model: Classifier, workers: int, progr
 
 
 def _embed_buildings(result: Result, origin: Origin, model: Classifier, workers: int, progress: Progress) -> Floats:
-    from overlens.api.damage import grade_supplied
     from overlens.imagery.pairings import open_sides, pair_strips
+    from overlens.tasks.damage.assessment import grade_supplied
     from overlens.tasks.damage.notes import sharp_enough
     from overlens.tasks.damage.survey import Survey
     from overlens.tasks.damage.views import Ground

@@ -95,5 +95,6 @@ class Page:
 def _is_sound(path: Path) -> bool:
     with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
         version, state = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("user_version", "quick_check"))
-        return version in (0, FORMAT) and state == "ok"
+        database.execute("SELECT stage, job, crc, result FROM results LIMIT 0")
+        return bool(version == FORMAT and state == "ok")
     return False

@@ -18,8 +18,8 @@ from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.sampling import patches, pixel_centres
 from overlens.models.card import NO_DATA
 from overlens.progress import Progress
+from overlens.tasks.landcover.canvas import Canvas
 from overlens.tasks.landcover.cover import Cover
-from overlens.tasks.landcover.rasters import Journal
 from overlens.tasks.landcover.suitability import BLOCKED, CLEAR, HAZARD
 
 _CELLS_IN_RADIUS, _FINEST_CELL_M = 16, 0.05
@@ -55,8 +55,8 @@ def plan_cells(mosaic: Mosaic, radius: float) -> Grid:
     return Grid(t @ Affine.scale(across, down), size, cell * math.sqrt(1 - skew), source.crs)
 
 
-def rate_cells(cover: Cover, ratings: Ids, cells: Grid, limits: Limits, journal: Journal, progress: Progress) -> None:
-    """Write each cell's rating to the journal."""
+def rate_cells(cover: Cover, ratings: Ids, cells: Grid, limits: Limits, canvas: Canvas, progress: Progress) -> None:
+    """Write each cell's rating to the canvas."""
     step = np.divide(cover.ids.shape[::-1], cells.size)
     blocks = squares(cells, max(1, int(_READ_SIDE_PX / max(*step, 2))))
     percent = np.arange(256)
@@ -77,7 +77,7 @@ def rate_cells(cover: Cover, ratings: Ids, cells: Grid, limits: Limits, journal:
             rated = _worst(_worst(rated, ys - window.top, 0), xs - window.left, 1)
             if relief:
                 rated = np.maximum(rated, relief.rate(block))
-            journal.write(block, rated)
+            canvas.write(block, rated)
 
 
 def squares(grid: Grid, side: int) -> list[Window]:

@@ -18,9 +18,9 @@ from overlens.labels.tables import Table
 from overlens.models.card import NO_DATA
 from overlens.progress import silent
 from overlens.tasks.landcover.patches import Patch
+from overlens.tasks.landcover.polygons import polygons
 from overlens.tasks.landcover.rasters import confidence_path, read_padded
 from overlens.tasks.landcover.regions import BLOCK_PX
-from overlens.tasks.landcover.results import polygons
 from overlens.tasks.landcover.sheets import Sheet
 
 

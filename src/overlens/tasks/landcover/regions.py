@@ -16,7 +16,7 @@ from overlens.groups import connected_groups
 from overlens.imagery.grid import Window
 from overlens.models.card import NO_DATA
 from overlens.progress import Progress
-from overlens.tasks.landcover.rasters import Journal
+from overlens.tasks.landcover.canvas import Canvas
 
 BLOCK_PX = 1024
 
@@ -38,7 +38,7 @@ class _Traced(NamedTuple):
 
 
 def find_regions(
-    ids: Journal, confidence: Journal, blocks: Sequence[Window], workers: int, progress: Progress
+    ids: Canvas, confidence: Canvas, blocks: Sequence[Window], workers: int, progress: Progress
 ) -> Generator[list[Region], None, None]:
     """Yield batches of whole regions, from blocks that come row by row. Each region's parts are united only once."""
     waiting: list[Region] = []
@@ -74,7 +74,7 @@ def _join(pieces: list[Region]) -> Region:
     return Region(parts, pieces[0].class_id, sum(p.pixels for p in pieces), sum(p.percent for p in pieces))
 
 
-def _trace(ids: Journal, confidence: Journal, block: Window) -> _Traced:
+def _trace(ids: Canvas, confidence: Canvas, block: Window) -> _Traced:
     padded = ids.read(block.grown(1))
     inner = np.ascontiguousarray(padded[1:-1, 1:-1])
     labels, classes = np.zeros(inner.shape, dtype=np.int32), list[int]()

@@ -10,8 +10,8 @@ import shapely
 from overlens.arrays import Floats, Mask
 from overlens.imagery.grid import Grid, Window
 from overlens.progress import Progress
+from overlens.tasks.landcover.canvas import Canvas
 from overlens.tasks.landcover.clearance import squares
-from overlens.tasks.landcover.rasters import Journal
 from overlens.tasks.landcover.suitability import CLEAR, HAZARD
 
 _BLOCK_CELLS = 2048
@@ -30,7 +30,7 @@ def reach_m(radius: float) -> float:
     return max(_LEAST_REACH_M, _REACH_RADII * radius)
 
 
-def find_spots(ratings: Journal, cells: Grid, radius: float, count: int, progress: Progress) -> list[Spot]:
+def find_spots(ratings: Canvas, cells: Grid, radius: float, count: int, progress: Progress) -> list[Spot]:
     """Return up to `count` spots that do not overlap, best first. Clear ground around them breaks ties."""
     blocks = squares(cells, _BLOCK_CELLS)
     found: list[Spot] = []
@@ -49,7 +49,7 @@ def find_spots(ratings: Journal, cells: Grid, radius: float, count: int, progres
     return spots
 
 
-def _best_in(block: Window, ratings: Journal, cells: Grid, radius: float, count: int) -> list[Spot]:
+def _best_in(block: Window, ratings: Canvas, cells: Grid, radius: float, count: int) -> list[Spot]:
     reach = reach_m(radius)
     # One cell past the grid is not clear, which keeps spots inside it.
     window = block.grown(math.ceil(reach / cells.gsd) + 1).clipped(cells.window.grown(1))

@@ -13,35 +13,14 @@ from overlens.engine.compute import Compute
 from overlens.engine.scenes import SceneRun, run_blocks
 from overlens.files import PathLike
 from overlens.imagery.describe import assumptions
-from overlens.imagery.grid import Grid
 from overlens.imagery.mosaic import Mosaic
 from overlens.labels.boxes.families import families_of, read_hierarchy
-from overlens.models.card import DetectorCard
 from overlens.models.detector import Detector
-from overlens.models.grids import grid_for
 from overlens.progress import Progress
 from overlens.tasks.objects.blocks import detect_block, plan
 from overlens.tasks.objects.labels import centred_in
+from overlens.tasks.objects.passes import PASS_FACTOR, SHARED_SIZES, pass_grids, sizes_of_pass
 from overlens.tasks.objects.suppression import Sighting, join_cut, suppress
-
-PASS_FACTOR = 4  # each pass has pixels this many times as large as the one before
-SHARED_SIZES = 1.25  # two passes both report objects within this factor of the size that divides them
-
-
-def pass_grids(mosaic: Mosaic, card: DetectorCard) -> list[Grid]:
-    grid = grid_for(mosaic, card)
-    seen_whole = card.output != "boxes" and max(grid.size) <= (card.window or 0)
-    return [grid.scaled(PASS_FACTOR**level) for level in range(1 if seen_whole else card.passes)]
-
-
-def sizes_of_pass(level: int, card: DetectorCard, slack: float = 1) -> tuple[float, float]:
-    """Return the shortest and the longest object that a pass answers for, in its own pixels."""
-    if card.output != "boxes" and not level:  # a wrapped model's limit is not known, so its coarser pass only adds
-        return 0, np.inf
-    return (
-        card.largest / PASS_FACTOR / slack if level else 0,
-        card.largest * slack if level < card.passes - 1 else np.inf,
-    )
 
 
 class Search:

@@ -18,7 +18,7 @@ from overlens.scoring.objects import Truths
 from overlens.scoring.overlaps import close_pairs
 from overlens.tasks.objects.fingerprints import fingerprints
 from overlens.tasks.objects.labels import all_oriented, truths_on
-from overlens.tasks.objects.search import PASS_FACTOR, SHARED_SIZES
+from overlens.tasks.objects.passes import PASS_FACTOR, SHARED_SIZES
 from overlens.training.detectors.config import DetectorConfig
 from overlens.training.provenance import band_statistics, credit, lineage
 

@@ -21,7 +21,7 @@ from overlens.labels.boxes.listing import is_synthetic
 from overlens.models.card import DetectorCard
 from overlens.scoring.objects import Truths
 from overlens.tasks.objects.labels import truths_on
-from overlens.tasks.objects.search import pass_grids, sizes_of_pass
+from overlens.tasks.objects.passes import pass_grids, sizes_of_pass
 from overlens.training.chips import Sheet, cut_chips, store_chip
 from overlens.training.crops import LABELLED, PRESUMED_EMPTY, UNLABELLED
 from overlens.training.detectors.crops import ChipObjects

@@ -19,7 +19,7 @@ from overlens.models.card import DetectorCard, ObjectsCredit
 from overlens.synthesis.composing.parts import Composite
 from overlens.synthesis.composing.synthesiser import Recipe, Synthesiser
 from overlens.tasks.objects.fingerprints import fingerprints
-from overlens.tasks.objects.search import PASS_FACTOR, sizes_of_pass
+from overlens.tasks.objects.passes import PASS_FACTOR, sizes_of_pass
 from overlens.training.config import CardConfig
 from overlens.training.crops import LABELLED, Chip, ChipArrays
 from overlens.training.detectors.config import DetectorTrainingConfig

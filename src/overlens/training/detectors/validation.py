@@ -10,7 +10,7 @@ from overlens.boxes import Detections, longest_sides
 from overlens.models.card import BoxThresholds, DetectorCard
 from overlens.models.inputs import padded_batch
 from overlens.scoring.objects import Outcome, Truths
-from overlens.tasks.objects.search import sizes_of_pass
+from overlens.tasks.objects.passes import sizes_of_pass
 from overlens.tasks.objects.suppression import suppress
 from overlens.training.checkpoints import Checkpoints
 from overlens.training.detectors.prepare import Boxed, on_cell
