@@ -1,6 +1,5 @@
 """`overlens.quantise`."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -99,7 +98,7 @@ def _samples(scenes: Sequence[Any], card: Card, scratch: Path, workers: int) -> 
     rng = np.random.default_rng(0)
     scenes = [scenes[i] for i in rng.permutation(len(scenes))[:_WINDOWS]]
     if isinstance(card, ClassifierCard):
-        cutouts = prepare(scenes, card, scratch, math.inf, workers, silent)
+        cutouts = prepare(scenes, card, scratch, workers, silent)
         for i in rng.permutation(len(cutouts))[:_CUTOUTS]:
             yield normalise(middle(cutouts[i].load(), card.framing.side), card.mean, card.std)
         return

@@ -3,14 +3,16 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from overlens.api.labelled import SYNTHESIS_OPTIONS, Labelled, refuse_unsuited
 from overlens.errors import OverlensError, require_device, require_positive, require_seed
 from overlens.extras import require_extra
-from overlens.files import PathLike, as_list, publishing, require_model_name
+from overlens.files import PathLike, as_list, check_output, claiming, publishing, require_model_name
 from overlens.imagery.look import LookLike
 from overlens.labels.dataset import Data
 from overlens.labels.names import REVIEWS, TASKS
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MINUTES = 10
 DEFAULT_RATIO, _LARGEST_RATIO = 0.75, 100
+# These make no difference to the model, or count by their contents.
+_NOT_IN_KEY = ("output", "overwrite", "progress", "data", "config", "from_model", "teachers", "backgrounds", "mesh")
 
 
 def train(
@@ -60,6 +64,7 @@ def train(
 
     `minutes` bounds the whole call. `steps` with `seed` gives the same model again on the same machine.
     `from_model` is a model file, or "starter", to go on from. Ctrl-C keeps the best model so far.
+    After a kill or a failure, the same call goes on where that one was, and `resumed_from` gives the step.
     For objects, `object_size` is the side in metres of the box around a point, and `hierarchy` groups the classes.
     For land cover, `classes` is a table that names the masks' values. `dsm` adds height, there and for buildings.
     For buildings, `look` is the imagery's (angle, azimuth), and the mean of the `teachers` is learnt beside the labels.
@@ -79,7 +84,7 @@ def train(
 
         own["recipe"] = open_recipe(backgrounds, method or "auto", mesh, blender, screen, bands, background_gsd)
         own["ratio"] = DEFAULT_RATIO if synthetic_ratio is None else synthetic_ratio
-    with publishing(Path(output), overwrite=overwrite) as draft:
+    with _workplace(Path(output), overwrite) as (draft, checkpoint):
         settings = read_config(None if config is None else Path(config), TRAINABLE[task].config)
         parent = None if from_model is None else TRAINABLE[task].open_model(str(from_model))
         datasets = labelled.open(task, "train")
@@ -92,9 +97,11 @@ def train(
             own["teachers"] = [TRAINABLE[task].open_model(name) for name in as_list(teachers)]
 
         from overlens.training.run import Run
+        from overlens.training.savepoint import Savepoint
 
+        savepoint = Savepoint(checkpoint, _request_key(options, settings, datasets, own.get("teachers")), draft.parent)
         deadline = math.inf if steps else started + 60 * (minutes or DEFAULT_MINUTES)
-        run = Run(draft, steps, deadline, seed, workers, progress, device, stated=bool(minutes or steps))
+        run = Run(draft, steps, deadline, seed, workers, progress, device, bool(minutes or steps), savepoint)
         summary = trainer_of(task)(datasets, run, settings, parent, **own)
     return {
         "output": str(output),
@@ -103,6 +110,26 @@ def train(
         **summary,
         "seconds": round(time.monotonic() - started, 1),
     }
+
+
+@contextmanager
+def _workplace(output: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
+    """Yield the model's draft, whose folder takes the prepared data too, and a checkpoint that a failure leaves."""
+    check_output(output, overwrite=overwrite)
+    with claiming(output) as folder:
+        checkpoint = folder / "training.safetensors"
+        with publishing(output, overwrite=overwrite) as draft:
+            yield draft, checkpoint
+        checkpoint.unlink(missing_ok=True)
+
+
+def _request_key(options: Mapping[str, Any], settings: Any, datasets: Sequence[Data], teachers: Any) -> str:
+    """Digest all that is known before the data is prepared. The run itself adds the prepared data and the parent."""
+    from overlens.engine.keys import key_of
+
+    plain = {name: str(value) for name, value in options.items() if name not in _NOT_IN_KEY}
+    config = settings.model_dump_json(exclude_unset=True)
+    return key_of(version("overlens"), plain, config, [dataset.summary() for dataset in datasets], teachers)
 
 
 def _check_request(task: str, output: Path, options: Mapping[str, Any]) -> None:

@@ -33,7 +33,7 @@ def train(
     data: Data,
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
     minutes: Annotated[float | None, Option(help="The time for the whole command. By default 10.")] = None,
-    steps: Annotated[int | None, Option(help="Train for this many steps, which is reproducible.")] = None,
+    steps: Annotated[int | None, Option(help="Train for this many steps, which a processor repeats exactly.")] = None,
     from_model: Annotated[str | None, Option("--from", metavar="M", help="A model to go on from, or: starter.")] = None,
     config: Annotated[Path | None, Option(metavar="F.toml", help="The network, loss and settings.")] = None,
     teachers: Annotated[
@@ -66,12 +66,13 @@ def train(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Train a model. Ctrl-C keeps the best one so far."""
+    """Train a model. Ctrl-C keeps the best one so far, and after a crash the same command resumes."""
     forward(locals(), overlens.train, in_words)
 
 
 def in_words(summary: dict[str, Any]) -> str:
-    return (_blender if summary["task"] == "blender" else summaries.train)(summary)
+    resumed = f"Resumed from step {summary['resumed_from']:,}.\n" if summary["resumed_from"] else ""
+    return resumed + (_blender if summary["task"] == "blender" else summaries.train)(summary)
 
 
 def _blender(summary: dict[str, Any]) -> str:

@@ -49,6 +49,8 @@ class _Digests:
             return [value.model_dump_json().encode()]
         if isinstance(value, np.ndarray) and value.dtype != object:
             return [repr((value.dtype, value.shape)).encode(), value.tobytes()]
+        if isinstance(value, np.ndarray):  # of shapes
+            return (wkb or b"none" for wkb in shapely.to_wkb(value))
         if isinstance(value, shapely.Geometry):
             return [value.wkb]
         if hasattr(value, "to_pylist"):  # Arrow's array of WKB, which may be too long to copy at once

@@ -8,6 +8,8 @@ from typing import Any
 
 from torch import nn
 
+from overlens.training.savepoint import State
+
 # With fewer held-out labels, differences between checkpoints or thresholds are mostly noise.
 _ENOUGH_LABELS = 300
 _ALL_LABELS_FROM = 0.6
@@ -40,6 +42,17 @@ class Checkpoints(ABC):
             if not best:
                 return
         self.weights, self.kept_at = copy.deepcopy(network.state_dict()), min(1, spent)
+
+    def state_dict(self) -> State:
+        return {name: getattr(self, name) for name in ("weights", "kept_at", "seconds", "skip_to", "_due")}
+
+    def restore(self, state: State, network: nn.Module) -> None:
+        """Take up a saved state. The results of the kept weights can be large, so they are worked out again."""
+        if state["weights"] and self._due:
+            kept = copy.deepcopy(network).eval()
+            kept.load_state_dict(state["weights"], assign=True)  # their order in memory bears on the last digits
+            self._keep_if_best(kept.to(next(network.parameters()).device), state["kept_at"])
+        vars(self).update(state)
 
     @abstractmethod
     def _keep_if_best(self, network: nn.Module, spent: float) -> bool:

@@ -2,12 +2,11 @@
 
 import logging
 import math
-import time
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
@@ -17,6 +16,7 @@ import shapely
 from affine import Affine
 
 from overlens.arrays import Floats, Ids, Mask, Shapes
+from overlens.engine.keys import key_of
 from overlens.engine.workers import core_count, map_in_order
 from overlens.imagery.grid import Grid, Window
 from overlens.imagery.ground import apply_affine
@@ -69,7 +69,7 @@ class Sheet(ABC, Generic[AnyExample]):
 def cut_chips(sheets: Sequence[Sheet[AnyExample]], run: Run, longest: float = math.inf) -> list[AnyExample]:
     """Return as many examples as the run has time for. No chip is over `longest` pixels a side."""
     sheets = sorted(sheets, key=lambda sheet: shuffled(sheet.place))  # a cut-off then takes from every data set alike
-    total, deadline = sum(sheet.area for sheet in sheets), run.preparing_deadline()
+    total, is_late = sum(sheet.area for sheet in sheets), run.preparing_limit()
     # A chip can be half as large again as `side`.
     side = int(min(np.clip(math.sqrt(total / _WANTED_CHIPS), *_CHIP_SIDES), longest * 2 / 3))
 
@@ -94,10 +94,11 @@ def cut_chips(sheets: Sequence[Sheet[AnyExample]], run: Run, longest: float = ma
             examples.append(example)
             done, labels = done + example.chip.labelled_px, labels + len(example.chip.objects)
             run.progress("Preparing imagery", min(done, total), total)
-            if time.monotonic() > deadline and len(examples) >= _WANTED_CHIPS and labels and any(cut):
+            if len(examples) >= _WANTED_CHIPS and labels and is_late(len(examples)) and any(cut):
                 log.warning("There was time to prepare only part of the imagery. Raise --minutes to use it all.")
-                return examples
+                break
     run.progress("Preparing imagery", total, total)
+    run.depend_on(key_of(examples).encode())
     return examples
 
 
@@ -108,13 +109,14 @@ def store_chip(
     labelled = ground >= LABELLED
     if not len(spread := np.flatnonzero(labelled)):
         return None
-    path.write_bytes(b"".join(array.tobytes() for array in (ids, image.pixels, ground)))
+    stored = b"".join(array.tobytes() for array in (ids, image.pixels, ground))
+    path.write_bytes(stored)
     cols, rows = objects.clip(0, np.array(ground.shape[::-1]) - 1).astype(int).T
     sample = image.pixels[::4, ::4][image.valid[::4, ::4]] if len(spread) > 1e4 else image.pixels[labelled]
     stretch = Stretch.fit(sample[:, :3])
     anywhere = np.unravel_index(spread[np.linspace(0, len(spread) - 1, 257, dtype=int)], ground.shape)
     return Chip(
-        load=partial(_load, path, ground.shape),
+        load=_ChipFile(path, ground.shape, f"{zlib.crc32(stored)} {ground.shape}"),
         gsd=gsd,
         objects=objects[labelled[rows, cols]],
         anywhere=np.column_stack(anywhere[::-1]),
@@ -137,8 +139,14 @@ def burn(shapes: Shapes, window: Window) -> Ids:
     return np.asarray(rasterio.features.rasterize(numbered, window.shape, dtype="uint16"))
 
 
-def _load(path: Path, shape: tuple[int, ...]) -> ChipArrays:
-    # Mapped for each use, so a large data set takes neither memory nor open files.
-    count, stored = math.prod(shape), np.asarray(np.memmap(path, mode="r"))
-    ids, pixels, ground = stored[: 2 * count], stored[2 * count : -count], stored[-count:]
-    return ChipArrays(pixels.reshape(*shape, -1), ids.view(np.uint16).reshape(shape), ground.reshape(shape))
+@dataclass(frozen=True)
+class _ChipFile:
+    path: Path
+    shape: tuple[int, ...]
+    digest: str  # of its contents, for `key_of`
+
+    def __call__(self) -> ChipArrays:
+        # Mapped for each use, so a large data set takes neither memory nor open files.
+        shape, count, stored = self.shape, math.prod(self.shape), np.asarray(np.memmap(self.path, mode="r"))
+        ids, pixels, ground = stored[: 2 * count], stored[2 * count : -count], stored[-count:]
+        return ChipArrays(pixels.reshape(*shape, -1), ids.view(np.uint16).reshape(shape), ground.reshape(shape))

@@ -1,26 +1,21 @@
 """The one training loop."""
 
-import copy
-import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
-from overlens.errors import ModelError
-from overlens.training.devices import Forward, mixed_precision
+from overlens.training.devices import Forward
+from overlens.training.learner import Learner
+from overlens.training.lessons import AnyBatch
+from overlens.training.savepoint import State
 
 _WARM_UP = 0.03
-_AVERAGED_SHARE = 0.05  # the kept weights are a moving average over about this share of the steps so far
-
-
-AnyBatch = TypeVar("AnyBatch")
+_SPARE_BATCHES = 2  # drawn ahead, besides one for each loader, so that a slow one is not waited for
 
 
 @dataclass
@@ -29,7 +24,7 @@ class Budget:
 
     steps: int | None
     deadline: float
-    started: float = field(default_factory=time.monotonic)
+    started: float
     skipped: float = 0  # a share that counts as spent
 
     def spent(self, step: int) -> float:
@@ -41,21 +36,28 @@ class Budget:
             1 if now >= self.deadline else min(1, self.skipped + (now - self.started) / (self.deadline - self.started))
         )
 
+    def state_dict(self, step: int) -> State:
+        return {"spent": self.spent(step), "skipped": self.skipped, "seconds": time.monotonic() - self.started}
+
+    def go_on_from(self, state: State, step: int) -> None:
+        """Start as if an earlier run's seconds had just passed. The caller takes them off the deadline."""
+        self.started, self.skipped = time.monotonic() - state["seconds"], state["skipped"]
+        self.skipped += max(0, state["spent"] - self.spent(step))  # a quicker start does not turn the schedule back
+
 
 def linear_decay(spent: float) -> float:
     return min(1, (spent + 1e-3) / _WARM_UP) * (1 - spent)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Schedule:
     learning_rate: float
-    weight_decay: float
-    checks: tuple[float, ...]  # the shares of the budget at which `check` is called, besides the end
     rate: Callable[[float], float]  # from the share that is spent to a share of the learning rate
+    checks: list[float]  # the shares of the budget at which `check` is still to be called, besides the end
 
 
 def fit(
-    network: nn.Module,
+    learner: Learner,
     *,
     draw: Callable[[float, int], AnyBatch],
     loaders: int,
@@ -63,52 +65,39 @@ def fit(
     check: Callable[[nn.Module, float], None],
     schedule: Schedule,
     budget: Budget,
-    report: Callable[[float], None],
+    after_step: Callable[[float], None],
     interrupt: threading.Event,
-) -> int:
-    """Train until the budget is spent or `interrupt` is set, and return the number of steps.
+) -> float:
+    """Train until the budget is spent or `interrupt` is set. Return the share of the time that went on awaiting data.
 
     Every callback is told the share of the budget spent. `draw` is also told the step, and runs ahead on
     `loaders` threads. `check` is given the averaged network, from which it keeps what it wants.
     """
-    network.train().to(memory_format=torch.channels_last)
-    average = copy.deepcopy(network).eval().requires_grad_(False)
-    current, averaged = ([t for t in n.state_dict().values() if t.is_floating_point()] for n in (network, average))
-    optimiser = _optimiser(network, schedule.weight_decay)
-    checks = sorted(schedule.checks)
-    step, spent = 0, 0.0
+    spent = budget.spent(learner.steps) if learner.steps else 0.0
+    started, waited, ahead = time.perf_counter(), 0.0, loaders + _SPARE_BATCHES
 
-    with mixed_precision(network) as forward, ThreadPoolExecutor(loaders) as pool:
-        upcoming = deque(pool.submit(draw, spent, ahead) for ahead in range(loaders))
+    with ThreadPoolExecutor(loaders) as pool:
+
+        def order(step: int) -> Future[AnyBatch]:
+            # With a number of steps, a batch depends on its own step alone, however early it is drawn.
+            return pool.submit(draw, budget.spent(step - 1) if step > 1 else 0, step)
+
+        upcoming = deque(map(order, range(learner.steps, learner.steps + ahead)))
         while spent < 1 and not interrupt.is_set():
+            asked = time.perf_counter()
             batch = upcoming.popleft().result()
-            upcoming.append(pool.submit(draw, spent, step + loaders))
-            rate = min(schedule.rate(spent), (step + 1) / 20)
-            for group in optimiser.param_groups:
-                group["lr"] = schedule.learning_rate * rate
+            waited += time.perf_counter() - asked
+            upcoming.append(order(learner.steps + ahead))
 
-            loss = objective(forward, batch, spent)
-            if not math.isfinite(loss.item()):
-                raise ModelError("Training diverged. Lower `learning_rate` under [training].")
-            torch.autograd.backward(loss)
-            nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
-            optimiser.step()
-            optimiser.zero_grad()
+            rate = min(schedule.rate(spent), (learner.steps + 1) / 20)
+            learner.step(objective(learner.forward, batch, spent), schedule.learning_rate * rate)
 
-            step += 1
-            torch._foreach_lerp_(averaged, current, 1 / (1 + _AVERAGED_SHARE * step))
-            spent = budget.spent(step)
-            report(spent)
-            if checks and checks[0] <= spent + 1e-9 < 1:
-                check(average, spent)
-                spent = budget.spent(step)
-                checks = [share for share in checks if share > spent + 1e-9]
-        check(average, spent)
-    return step
-
-
-def _optimiser(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
-    kernels = [p for p in network.parameters() if p.ndim > 1]
-    offsets = [p for p in network.parameters() if p.ndim <= 1]
-    groups = [{"params": kernels, "weight_decay": weight_decay}, {"params": offsets, "weight_decay": 0}]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+            spent = budget.spent(learner.steps)
+            if schedule.checks and min(schedule.checks) <= spent + 1e-9 < 1:
+                check(learner.average, spent)
+                spent = budget.spent(learner.steps)
+                schedule.checks = [share for share in schedule.checks if share > spent + 1e-9]
+            after_step(spent)
+        seconds = time.perf_counter() - started
+    check(learner.average, spent)
+    return waited / seconds

@@ -8,7 +8,7 @@ from importlib import import_module
 from inspect import getmembers, isclass
 from itertools import pairwise
 from pkgutil import iter_modules
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import timm
 import torch
@@ -18,8 +18,6 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from overlens.errors import ModelError
 from overlens.limits import MAX_PARAMETERS
-
-Kind = TypeVar("Kind")
 
 # timm warns of the classifier weights that an encoder has no use for.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
@@ -47,7 +45,7 @@ class Trunk(nn.Module):
         return cast(Tensor, mixed)
 
 
-def kinds_in(package: str, folders: Iterable[str], base: type[Kind]) -> list[type[Kind]]:
+def kinds_in(package: str, folders: Iterable[str], base: type) -> list[Any]:
     """Return the subclasses of `base` with a `name` in a package's modules, so that a new one needs no listing."""
     modules = (import_module(f"{package}.{each.name}") for each in iter_modules(folders))
     classes = (kind for module in modules for _, kind in getmembers(module, isclass))

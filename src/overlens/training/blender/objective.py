@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from overlens.training.blender.pairs import Batch
 from overlens.training.devices import Forward
+from overlens.training.savepoint import State
 
 _CRITIC_RATE, _CRITIC_CLIP = 2e-4, 0.01
 
@@ -32,8 +33,15 @@ class Objective:
             return error
         return (1 - self._adversarial) * error + self._adversarial * self._fakeness(guides[self._seen])
 
+    def state_dict(self) -> State:
+        return {"critic": self._critic.state_dict(), "optimiser": self._optimiser.state_dict()}
+
+    def load_state_dict(self, state: State) -> None:
+        self._critic.load_state_dict(state["critic"])
+        self._optimiser.load_state_dict(state["optimiser"])
+
     def _teach_critic(self, photos: Tensor, guides: Tensor) -> None:
-        self._critic.to(photos.device).requires_grad_(True)
+        self._critic.requires_grad_(True)
         torch.autograd.backward(self._fakeness(photos) - self._fakeness(guides))
         self._optimiser.step()
         self._optimiser.zero_grad()

@@ -22,6 +22,7 @@ from overlens.training.blender.prepare import prepare
 from overlens.training.checkpoints import Checkpoints
 from overlens.training.devices import predict
 from overlens.training.export import export_blender, load_weights
+from overlens.training.lessons import Lessons
 from overlens.training.networks import limited_parameters
 from overlens.training.parents import inherited_design
 from overlens.training.pool import Pool
@@ -54,11 +55,16 @@ def train_blender(
     fixed = np.random.default_rng(0)  # so that runs with other seeds are scored on the same pairs
     scored = [pairer(held_out).draw(_HELD_OUT_BATCH, fixed) for _ in range(_HELD_OUT_BATCHES)] if held_out else []
     training, validation = pairer(kept), Validation(scored)
+    critic = build_critic(card.network["widths"]).to(run.device)
+    objective = Objective(critic, settings.adversarial, settings.critic_batch)
     outcome = run.fit(
         network,
-        draw=lambda _, rng: [training.draw(settings.batch, rng) for _ in range(settings.critic_steps)],
-        objective=Objective(build_critic(card.network["widths"]), settings.adversarial, settings.critic_batch),
-        validation=validation,
+        Lessons(
+            lambda _, rng: [training.draw(settings.batch, rng) for _ in range(settings.critic_steps)],
+            objective,
+            rival=objective,
+        ),
+        validation,
         learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None,

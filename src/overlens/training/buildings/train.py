@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from overlens.models.dense import Model, dense_input
 from overlens.tasks.buildings.targets import CHANNELS
 from overlens.training.buildings.card import draft_card
 from overlens.training.buildings.config import BuildingsConfig
-from overlens.training.buildings.crops import Batch, Cropper
+from overlens.training.buildings.crops import Cropper
 from overlens.training.buildings.objective import DenseObjective
 from overlens.training.buildings.prepare import Outlined, prepare
 from overlens.training.buildings.teachers import Teachers
@@ -24,6 +24,7 @@ from overlens.training.buildings.validation import Validation
 from overlens.training.decoders import build_decoder, geometry
 from overlens.training.export import export, fixed_window, load_weights
 from overlens.training.interrupt import catching_interrupt
+from overlens.training.lessons import Lessons
 from overlens.training.networks import rewire_head, rewire_stem, workable_crop
 from overlens.training.parents import inherited_design
 from overlens.training.run import Run
@@ -72,13 +73,16 @@ def train_buildings(
         raise LabelError(f"{datasets[0].path} has no labelled building on valid imagery. Check the labels.")
     training, held_out = hold_out(examples, run.validation_pixels())
     validation = Validation(held_out, card)
-    filtering, last_moment = settings.filter and validation.enough, run.deadline
+    filtering = settings.filter and validation.enough
     run.deadline -= _FITTING_SECONDS * filtering
+    early, late = (([e.sample for e in part], draw_shares(part, settings.balance)) for part in (training, examples))
     outcome = run.fit(
         network,
-        draw=_batches(training, examples, validation.all_labels_from, cropper, settings.balance),
-        objective=DenseObjective(loss.pixel, loss.overlap, (1, loss.edge, loss.contact), settings.label_slack_px),
-        validation=validation,
+        Lessons(
+            lambda on_all, rng: cropper.draw(*(late if on_all else early), rng),
+            DenseObjective(loss.pixel, loss.overlap, (1, loss.edge, loss.contact), settings.label_slack_px),
+        ),
+        validation,
         learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None,
@@ -89,7 +93,7 @@ def train_buildings(
             -math.inf if outcome["interrupted"] else run.deadline - validation.seconds
         )
         forest = None
-        if filtering and not outcome["interrupted"] and time.monotonic() < last_moment:
+        if filtering and not outcome["interrupted"] and time.monotonic() < run.deadline + _FITTING_SECONDS:
             thresholds, forest = validation.filtered(network.eval(), training, thresholds, run.deadline)
         scores = {"validation": validation.counts.summary(interval=True)} if validation.counts else {}
         card = card.model_copy(update={"thresholds": thresholds, "filter": forest, "scores": scores})
@@ -114,11 +118,3 @@ def _as_checked(example: Outlined, card: DenseCard) -> Pixels:
     """Return a chip's pixels with zeros, which stand for an unknown look, in any bands that it lacks."""
     pixels = example.chip.load().pixels
     return np.pad(pixels, ((0, 0), (0, 0), (0, len(card.bands) - pixels.shape[2])))
-
-
-def _batches(
-    first: list[Outlined], later: list[Outlined], switch_at: float, cropper: Cropper, balance: float
-) -> Callable[[float, np.random.Generator], Batch]:
-    """Return a function that draws from `first` until `switch_at` of the budget is spent, and then from `later`."""
-    early, late = (([example.sample for example in pool], draw_shares(pool, balance)) for pool in (first, later))
-    return lambda spent, rng: cropper.draw(*(early if spent < switch_at else late), rng)

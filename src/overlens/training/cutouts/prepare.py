@@ -1,8 +1,7 @@
 """Cut labelled shapes out of their scenes, through the same code as prediction."""
 
 import logging
-import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -32,7 +31,12 @@ Cuts = Generator[tuple[ClassedScene, Ids, list[Pixels]], None, None]
 
 
 def prepare(
-    scenes: Sequence[ClassedScene], card: ClassifierCard, file: Path, deadline: float, workers: int, progress: Progress
+    scenes: Sequence[ClassedScene],
+    card: ClassifierCard,
+    file: Path,
+    workers: int,
+    progress: Progress,
+    is_late: Callable[[int], bool] | None = None,
 ) -> list[Sample]:
     """Write the cut-outs that have a class and can be seen to `file`, as many as there is time for."""
     scenes = sorted(scenes, key=lambda scene: shuffled(scene.place))  # a cut-off then takes from all data alike
@@ -48,7 +52,7 @@ def prepare(
                     sample = Sample(file, stream.tell(), pixels.shape, numbers[label], places[scene][row], scene.group)
                     samples.append(_weighed(sample, pixels) if card.task == "damage" else sample)
                     stream.write(pixels.tobytes())
-            if time.monotonic() > deadline and len(samples) >= _ENOUGH_TO_START:
+            if is_late and len(samples) >= _ENOUGH_TO_START and is_late(len(samples)):
                 log.warning("There was time to cut out only %d labels. Raise --minutes to use all.", len(samples))
                 break
     return samples

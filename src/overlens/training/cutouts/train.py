@@ -1,6 +1,6 @@
 """Train a damage or site classifier, from labelled scenes to a checked model file."""
 
-import time
+import hashlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from overlens.engine.keys import key_of
 from overlens.engine.workers import core_count
 from overlens.errors import LabelError
 from overlens.labels.classed import ClassedData
@@ -24,6 +25,7 @@ from overlens.training.cutouts.samples import Batch, Batcher, Pool
 from overlens.training.cutouts.validation import Validation, hold_out
 from overlens.training.devices import Forward
 from overlens.training.export import export_classifier, load_weights
+from overlens.training.lessons import Lessons
 from overlens.training.parents import inherited_design
 from overlens.training.run import Run
 
@@ -47,14 +49,14 @@ def train_classifier(
         export_classifier(WithEmbedding(network), card, run.path, np.zeros((side, side, len(card.bands)), np.uint8))
 
     scenes = [scene for dataset in datasets for scene in dataset.scenes]
-    samples = prepare(
-        scenes, card, run.path.with_name("cutouts"), run.preparing_deadline(), run.workers or core_count(), run.progress
-    )
+    file = run.path.with_name("cutouts")
+    samples = prepare(scenes, card, file, run.workers or core_count(), run.progress, run.preparing_limit())
+    with file.open("rb") as stream:
+        pixels = hashlib.file_digest(stream, "sha256").hexdigest()
+    run.depend_on(key_of(pixels, [sample[1:] for sample in samples]).encode())  # all but the path
     if len({sample.label for sample in samples}) < 2:
         raise LabelError(f"{datasets[0].path} has labels of fewer than two classes on visible ground. Check them.")
-    affordable = (
-        run.steps * _VALIDATION_A_STEP if run.steps else (run.deadline - time.monotonic()) * _VALIDATION_A_SECOND
-    )
+    affordable = run.affordable(_VALIDATION_A_STEP, _VALIDATION_A_SECOND)
     training, held_out = hold_out(samples, min(max(affordable, _MIN_VALIDATION), _MAX_VALIDATION))
     as_input = partial(normalise, mean=card.mean, std=card.std)
     batcher = Batcher(side, settings.batch, settings.colour, task == "damage", as_input)
@@ -63,9 +65,8 @@ def train_classifier(
 
     outcome = run.fit(
         network,
-        draw=lambda spent, rng: batcher.draw(early if spent < validation.all_labels_from else late, rng),
-        objective=_loss,
-        validation=validation,
+        Lessons(lambda on_all, rng: batcher.draw(late if on_all else early, rng), _loss),
+        validation,
         learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,

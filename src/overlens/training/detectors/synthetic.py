@@ -1,8 +1,10 @@
 """Make synthetic images while a detector trains, and take a share of its crops from them."""
 
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -11,6 +13,8 @@ import shapely
 
 from overlens.arrays import Floats
 from overlens.boxes import from_bounds, from_corners, longest_sides
+from overlens.engine.keys import key_of
+from overlens.files import material_files
 from overlens.imagery.stretch import Stretch
 from overlens.labels.boxes.dataset import BoxData
 from overlens.labels.boxes.sheets import box_corners
@@ -27,6 +31,7 @@ from overlens.training.detectors.crops import ChipObjects, Place
 from overlens.training.detectors.prepare import Boxed, extremes
 from overlens.training.pool import Pool
 from overlens.training.provenance import credit
+from overlens.training.savepoint import State
 
 _KEPT, _AT_FIRST = 48, 8  # crops are mixed from the latest chips
 _LEAST_CROPS, _CROPS_AN_OBJECT, _PIXELS_A_CROP = 8, 2, 12_000  # what one image is good for
@@ -41,6 +46,7 @@ class FreshImages:
         self._early = self._late = Synthesiser(datasets, recipe)
         self._turns = self._late.order(np.random.default_rng(seed))
         self._chips: deque[tuple[Chip, ChipObjects]] = deque(maxlen=_KEPT)
+        self._origins: deque[tuple[int, bool, Any]] = deque(maxlen=_KEPT)  # what their images were made from
         self._made, self._crops_left = 0, 0.0
         with closing(self._late):
             self._late.make(self._turns[0], np.random.default_rng(seed))  # what cannot work is refused before training
@@ -54,8 +60,9 @@ class FreshImages:
         synthetic = round(_ZOOMS * self._ratio / (1 + self._ratio))
         return np.append(np.ones(_ZOOMS - synthetic), self._late.zooms(synthetic))
 
-    def withhold(self, examples: Sequence[Boxed]) -> None:
+    def begin(self, card: DetectorCard, examples: Sequence[Boxed]) -> None:
         """Use neither the objects nor the ground of these examples while they serve for validation."""
+        self._card = card
         areas, mosaics = defaultdict(list), {id(example.mosaic): example.mosaic for example in examples}
         for example in (example for example in examples if not example.level):
             areas[id(example.mosaic)].append(example.area)
@@ -63,15 +70,14 @@ class FreshImages:
         self._early = Synthesiser(self._late.datasets, self._late.recipe, withheld)
 
     def places(
-        self, batch: int, card: DetectorCard, settings: DetectorTrainingConfig, rng: np.random.Generator, *, late: bool
+        self, batch: int, settings: DetectorTrainingConfig, rng: np.random.Generator, *, late: bool
     ) -> list[Place]:
         """Return where to take the synthetic crops of one batch. If `late`, nothing is withheld any more."""
         count = int(batch * self._ratio / (1 + self._ratio) + rng.random())
         self._crops_left -= count
         while self._crops_left < 0 or self._made < _AT_FIRST:
             turn, self._made = self._turns[self._made % len(self._turns)], self._made + 1
-            image = (self._late if late else self._early).make(turn, rng)
-            self._chips.extend(_chips(image, card))
+            image = self._make(turn, late, rng)
             worth = max(_LEAST_CROPS, _CROPS_AN_OBJECT * len(image.labels), image.valid.sum() / _PIXELS_A_CROP)
             self._crops_left = min(self._crops_left, 0) + worth
         chips = list(self._chips)
@@ -80,6 +86,22 @@ class FreshImages:
         classes = [objects.classes[objects.own] for _, objects in chips]
         pool = Pool([chip for chip, _ in chips], [0] * len(chips), classes, settings.balance, settings.on_objects)
         return [(*chips[home], point) for home, point in (pool.draw(rng) for _ in range(count))]
+
+    def state_dict(self) -> State:
+        return {"made": self._made, "crops_left": float(self._crops_left), "origins": list(self._origins)}
+
+    def load_state_dict(self, state: State) -> None:
+        """The latest images are made again, which costs less than saving them every few seconds."""
+        self._made, self._crops_left, rng = state["made"], state["crops_left"], np.random.default_rng(0)
+        for turn, late, generator in state["origins"]:
+            rng.bit_generator.state = generator
+            self._make(turn, late, rng)
+
+    def _make(self, turn: int, late: bool, rng: np.random.Generator) -> Composite:
+        self._origins.append((turn, late, rng.bit_generator.state))
+        image = (self._late if late else self._early).make(turn, rng)
+        self._chips.extend(_chips(image, self._card))
+        return image
 
     def credits(self, config: CardConfig) -> list[ObjectsCredit]:
         recipe = self._late.recipe
@@ -96,6 +118,14 @@ class FreshImages:
     def summary(self) -> dict[str, Any]:
         made = {"method": self._late.recipe.method, "ratio": self._ratio, "images": self._made}
         return {"synthetic": made, "notes": self._early.notes()}
+
+
+def recipe_key(recipe: Recipe) -> str:
+    """Return a digest of the backgrounds, their labels, and the meshes and models that are files."""
+    names = (*recipe.mesh, *(mesh.partition("=")[2] for mesh in recipe.mesh), recipe.blender, recipe.screen)
+    named = [Path(name) for name in names if name and Path(name).is_file()]
+    contents = [zlib.crc32(file.read_bytes()) for path in named for file in (path, *material_files(path))]
+    return key_of([data.scenes for data in recipe.backgrounds], recipe.mesh, contents)
 
 
 def _chips(image: Composite, card: DetectorCard) -> Iterator[tuple[Chip, ChipObjects]]:

@@ -22,9 +22,10 @@ from overlens.training.detectors.config import DetectorConfig, DetectorTrainingC
 from overlens.training.detectors.crops import Batch, BoxCropper, ChipObjects
 from overlens.training.detectors.networks import build_detector, detector_named, inherit
 from overlens.training.detectors.prepare import Boxed, prepare
-from overlens.training.detectors.synthetic import FreshImages
+from overlens.training.detectors.synthetic import FreshImages, recipe_key
 from overlens.training.detectors.validation import Validation
 from overlens.training.export import export_detector
+from overlens.training.lessons import Lessons
 from overlens.training.parents import inherited_design
 from overlens.training.pool import Pool
 from overlens.training.run import Run
@@ -41,6 +42,7 @@ def train_objects(
     """Train as `train_detector` does and, given a `recipe`, with `ratio` synthetic crops for each real one."""
     if not (recipe and ratio):
         return train_detector(datasets, run, *others, **options)
+    run.depend_on(recipe_key(recipe).encode())
     with closing(FreshImages(datasets, recipe, ratio, run.seed)) as fresh:
         return train_detector(datasets, run, *others, fresh=fresh, **options) | fresh.summary()
 
@@ -74,20 +76,18 @@ def train_detector(
     settings, cropper = config.training, _cropper(card, config.training, network)
     early, late = (_pool(part, settings) for part in (training, examples))
     if fresh:
-        fresh.withhold(held_out)
+        fresh.begin(card, held_out)
         credits = dict.fromkeys([*card.training_data, *fresh.credits(config.card)])
         card = card.model_copy(update={"training_data": tuple(credits)})
 
-    def draw(spent: float, rng: np.random.Generator) -> Batch:
-        on_all = spent >= validation.all_labels_from
-        synthetic = fresh.places(cropper.batch, card, settings, rng, late=on_all) if fresh else []
+    def draw(on_all: bool, rng: np.random.Generator) -> Batch:
+        synthetic = fresh.places(cropper.batch, settings, rng, late=on_all) if fresh else []
         return cropper.draw(*(late if on_all else early), rng, synthetic)
 
     outcome = run.fit(
         network,
-        draw=draw,
-        objective=lambda forward, batch, spent: forward(*batch),
-        validation=validation,
+        Lessons(draw, lambda forward, batch, spent: forward(*batch), sampler=fresh),
+        validation,
         learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,

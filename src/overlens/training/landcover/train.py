@@ -25,6 +25,7 @@ from overlens.training.landcover.losses import point_loss
 from overlens.training.landcover.prepare import prepare
 from overlens.training.landcover.schedule import Phases
 from overlens.training.landcover.validation import Validation
+from overlens.training.lessons import Lessons
 from overlens.training.loop import linear_decay
 from overlens.training.networks import last_layer, rewire_stem, workable_crop
 from overlens.training.parents import inherited_design
@@ -82,9 +83,8 @@ def train_landcover(
 
     outcome = run.fit(
         network,
-        draw=lambda spent, rng: cropper.draw(*(early if spent < validation.all_labels_from else late), rng),
-        objective=objective,
-        validation=validation,
+        Lessons(lambda on_all, rng: cropper.draw(*(late if on_all else early), rng), objective),
+        validation,
         learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,

@@ -19,6 +19,7 @@ from overlens.training.checkpoints import Checkpoints
 from overlens.training.devices import call
 from overlens.training.landcover.prepare import Covered
 from overlens.training.landcover.schedule import Phases
+from overlens.training.savepoint import State
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,13 @@ class Validation(Checkpoints):
         if spent >= self._recorded + _RECORD_EVERY:
             self.history.append({"spent": round(spent, 4), "training_loss": round(float(np.mean(self._losses)), 4)})
             self._losses, self._recorded = [], spent
+
+    def state_dict(self) -> State:
+        own = ("scores", "history", "_best", "_since_gain", "_phase_end", "_recorded", "_losses")
+        return super().state_dict() | {name: getattr(self, name) for name in own}
+
+    def restore(self, state: State, network: nn.Module) -> None:
+        vars(self).update(state)  # it holds all the results
 
     def _keep_if_best(self, network: nn.Module, spent: float) -> bool:
         matrices, losses = zip(*(self._compare(network, example) for example in self._examples), strict=True)

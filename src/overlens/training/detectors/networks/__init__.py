@@ -12,7 +12,7 @@ from overlens.training.export import load_weights
 from overlens.training.networks import explained, kinds_in
 from overlens.training.parents import stored_design
 
-DETECTORS = {kind.name: kind for kind in kinds_in(__name__, __path__, BoxNetwork)}
+DETECTORS: dict[str, type[BoxNetwork]] = {kind.name: kind for kind in kinds_in(__name__, __path__, BoxNetwork)}
 
 
 def detector_named(name: str) -> type[BoxNetwork]:
