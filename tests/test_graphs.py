@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.parser import parse_model
-from support import write_magenta_model
+from support import write_brightness_model, write_magenta_model
 
 import overlens
 from overlens.errors import ModelError, OverlensError
@@ -182,3 +182,17 @@ def test_a_classifiers_batches_have_one_shape_on_a_gpu(gpu):
 
     agree()
     assert {shape[0] for shape in gpu.shapes[1:]} == {64}
+
+
+def test_the_runtimes_own_format_is_refused(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "m.ort"), 4
+    onnxruntime.InferenceSession(parsed("{ y = Relu(x) }").SerializeToString(), options, [CPU])
+    with pytest.raises(ModelError, match="not a readable ONNX"):
+        Graph.read(tmp_path / "m.ort")
+
+
+def test_an_output_that_belies_the_card_is_an_error(tmp_path):
+    model = Model(str(write_brightness_model(tmp_path / "m.onnx", offsets=True)))
+    with pytest.raises(ModelError, match="its card says"):
+        model(np.zeros((16, 16, 3), np.uint8))

@@ -22,7 +22,7 @@ def main() -> None:
     # Unwinding removes the drafts, where the default action would leave them behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make many objects that live to the end. Collecting among them, then and at exit, only takes time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(250_000)
     # PyTorch and Dask take stock of what is installed, so their commands see it all.
     if _MAPPING.intersection(sys.argv[1:2]) and not any(word.startswith("--cluster") for word in sys.argv):
         sys.meta_path.insert(0, _WithoutPandas())

@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 from overlens.errors import ModelError
 from overlens.imagery.bands import HEIGHT
@@ -47,7 +47,7 @@ class Runnable(Generic[AnyCard]):
 
     @property
     def device(self) -> str:
-        """`cpu` or `cuda`. Asking opens the model there, so a GPU that was asked for and is absent is an error."""
+        """`cpu` or `cuda`. It is an error if a GPU was asked for, and none works."""
         return self._session.device
 
     def use_threads(self, threads: int) -> None:
@@ -60,14 +60,3 @@ class Runnable(Generic[AnyCard]):
             raise ModelError(f"{self.name} was trained with height. Give the DSM of {mosaic.name} with --dsm.")
         if HEIGHT not in self.card.bands and mosaic.dsm:
             raise ModelError(f"{self.name} was trained without height. Leave out --dsm, or train a model with it.")
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY, for branches that are not yet rebased
-    from overlens.models import classifier, graphs, inputs, lookup
-
-    if name == "load":
-        return lambda *arguments: (None, read_card(*arguments))
-    for module in (classifier, graphs, inputs, lookup):
-        if not name.startswith("_") and hasattr(module, name):
-            return getattr(module, name)
-    raise AttributeError(name)
