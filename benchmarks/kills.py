@@ -47,7 +47,7 @@ def contents(output: Path) -> object:
     if output.suffix == ".gpkg":  # which holds the time of writing
         import pyogrio  # not in the runs that are killed, which start from this file too
 
-        return repr(pyogrio.raw.read_arrow(output)[1].to_pydict())
+        return repr(pyogrio.raw.read_arrow(output, layer=0)[1].to_pydict())
     return [file.read_bytes() for file in sorted(output.parent.glob(f"{output.stem}.*"))]
 
 

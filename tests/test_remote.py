@@ -359,7 +359,7 @@ def test_a_dropped_connection_resumes_on_a_cluster_which_never_shows_the_signatu
     size = runs.scene.save(tmp_path / "a.tif", **COG).stat().st_size
 
     def far(request):
-        return int(re.findall(r"\d+", request.headers.get("Range", "0"))[0]) > size / 2
+        return int(re.findall(r"\d+", request.headers.get("Range", "0"))[0]) > size * 0.85
 
     site.fault = lambda request: "drop" if far(request) else None
     with pytest.raises(ImageryError, match="Run the command again"):
