@@ -63,9 +63,8 @@ def from_corners(corners: Floats) -> Floats:
     """
     a, b, c, d = (corners @ (1, 1j)).T
     along, across = (b - a + c - d) / 2, (d - a + c - b) / 2
-    angle = (
-        np.angle(along**2 - across**2) / 2
-    )  # squaring makes opposite directions one, and the longer side counts most
+    # Squaring makes opposite directions one, and the longer side counts most.
+    angle = np.angle(along**2 - across**2) / 2
     turn = np.exp(-1j * angle)
     return np.column_stack([corners.mean(axis=1), np.abs((along * turn).real), np.abs((across * turn).imag), angle])
 

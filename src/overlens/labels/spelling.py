@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -11,8 +12,14 @@ _SHAPEFILE_NAME = 10  # letters
 
 
 def class_key(name: str) -> str:
-    """Names that differ only in case, spaces, hyphens or underscores are one class."""
-    return re.sub(r"[\s_-]+", "-", name.strip().casefold())
+    """Names that differ only in case, spaces, hyphens or underscores are one class.
+
+    So are those whose accents are stored apart from their letters, as in the names of folders from macOS.
+
+    >>> class_key("Pylo\\u0302ne_A") == class_key("pylône a")
+    True
+    """
+    return re.sub(r"[\s_-]+", "-", normalize("NFC", name).strip().casefold())
 
 
 def spellings(names: Iterable[str]) -> dict[str, str]:

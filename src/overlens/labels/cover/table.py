@@ -93,7 +93,7 @@ def _json_rows(path: Path) -> list[tuple[str, Any]]:
 
 def _text_rows(path: Path) -> list[tuple[str, Any]]:
     try:
-        lines = read_settings(path).splitlines()
+        lines = read_settings(path).splitlines(keepends=True)
         delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in lines))
         cells = [
             [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
