@@ -27,6 +27,7 @@ from overlens.labels.boxes.layouts import open_boxes
 from overlens.labels.boxes.sheets import box_corners
 from overlens.labels.boxes.submissions import Submission
 from overlens.labels.tasks import open_classed
+from overlens.pipeline.code import _read_module
 
 FORMATS = (*formats(), "gis")  # every test that takes these is the contract of a new one
 ROW = "0 0.5 0.5 0.2 0.25\n"  # the box below, on an image of 100 by 80
@@ -171,6 +172,11 @@ def test_splits_stay_apart(tmp_path, format):
         data = opened(tmp_path / "out", purpose=purpose)
         assert sorted(scene.split for scene in data.scenes) == splits
         assert (data.counts.total(), format_of(data)) == (len(splits), format)
+
+
+def test_a_steps_key_covers_formats_that_nothing_imports_by_name():
+    _, imported = _read_module("overlens.labels.boxes.formats")
+    assert {f"overlens.labels.boxes.formats.{name}" for name in formats()} <= set(imported)
 
 
 def test_voc_lists_its_splits(tmp_path):

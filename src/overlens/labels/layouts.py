@@ -113,9 +113,9 @@ def in_splits(datasets: list[_Split], paths: Sequence[str], purpose: Purpose) ->
         if "test" not in (present := {split for own in splits for split in own if split is not None}):
             continue
         chosen, notes = choose_splits(folder, present, purpose)
-        kept = []
+        wanted, kept = {None, *chosen}, []
         for data, own in zip(datasets, splits, strict=True):
-            if scenes := [scene for scene, split in zip(data.scenes, own, strict=True) if split in (None, *chosen)]:
+            if scenes := [scene for scene, split in zip(data.scenes, own, strict=True) if split in wanted]:
                 kept.append(replace(data, scenes=scenes, notes=data.notes + notes * any(s is not None for s in own)))
         datasets = kept
     return datasets

@@ -103,7 +103,7 @@ class Listing:
 
 def index_listing(path: Path) -> Listing | None:
     """List what a file such as `data.yaml` names; None if it is no such file."""
-    indexes = (each.index for each in formats().values() if each.index and path.is_file())
+    indexes = (each.index_file for each in formats().values() if each.index_file and path.is_file())
     return next((index.read(path) for index in indexes if path.suffix.lower() in index.suffixes), None)
 
 

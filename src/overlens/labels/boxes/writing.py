@@ -62,8 +62,8 @@ def write_boxes(
             oriented = any(dataset.turned_in_pixels for dataset in datasets)
             categories = tuple(entry for dataset in datasets for entry in dataset.categories)
             written = _write_in_pixels(target, parts, copying, Sheets([], classes, oriented, [], categories))
-            if target.index:
-                target.index.write(draft, parts, classes)
+            if target.index_file:
+                target.index_file.write(draft, parts, classes)
         else:
             written = _write_as_vectors(parts, copying)
         record_output(draft, format)

@@ -39,7 +39,7 @@ class Format(NamedTuple):
     image_folder: str = "images"
     spell: Callable[[str], str] = str  # a class name as the format can hold it
     losses: Callable[[Sheets], Iterable[str]] = lambda _: ()  # what else writing loses, in sentences
-    index: Index | None = None
+    index_file: Index | None = None
 
 
 @cache

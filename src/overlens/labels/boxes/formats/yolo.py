@@ -200,4 +200,4 @@ def _config(file: Path) -> dict[str, Any]:
 
 
 _INDEX = Index(_YAML_SUFFIXES, list_yaml, write_index)
-FORMAT = Format("YOLO", (".txt",), read, write, holds=("angles", "own outlines"), rank=5, index=_INDEX)
+FORMAT = Format("YOLO", (".txt",), read, write, holds=("angles", "own outlines"), rank=5, index_file=_INDEX)
