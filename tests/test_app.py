@@ -271,6 +271,24 @@ def test_a_cancelled_run_leaves_nothing(tmp_path, bright, monkeypatch):
     assert not list((tmp_path / "out").glob("*/*"))
 
 
+@pytest.mark.parametrize("task", ["buildings", "landcover"])
+def test_a_run_that_was_cut_short_is_carried_on(tmp_path, bright, monkeypatch, caplog, task):
+    real, stops = getattr(overlens, task), [overlens.OverlensError("The power failed.")]
+
+    def stop(stage, done, total):
+        if done and stops:
+            raise stops.pop()
+
+    monkeypatch.setattr(overlens, task, lambda *a, progress, **k: real(*a, progress=stop, **k), raising=False)
+    scene = painted(ROOFS).but(transform=HALF_METRE @ Affine.scale(1 if task == "buildings" else 0.06))
+    model = id_of(bright) if task == "buildings" else task
+    with serving([scene.save(tmp_path / "scene.tif"), bright], tmp_path / "out") as site, caplog.at_level("INFO"):
+        assert site.run(model)["error"] == "The power failed."
+        assert Path(site.run(model)["output"]).stem == f"{task}-1"
+    assert "reusing" in caplog.text
+    assert not list((tmp_path / "out").rglob(".*"))
+
+
 def test_land_cover_is_drawn_and_added_up(tmp_path, town_scene):
     transform = Affine(0.05, 0, 500_000, 0, -0.05, 5_000_000)
     scene = Scene(town_scene.pixels[:, :256, :256], transform).save(tmp_path / "in" / "ortho.tif")

@@ -37,7 +37,6 @@ class Place:
         self._lock = threading.Lock()
         self._layers: dict[str, Layer] = {}
         self._covers: dict[str, Cover] = {}
-        self._taken: set[str] = set()
 
         files, truth = (
             render_scenario(entry.rendered, self.folder / "rendered") if entry.rendered else (entry.scenes, None)
@@ -81,15 +80,19 @@ class Place:
             return self._layers[id]
 
     def new_name(self, kind: str, suffix: str = "") -> Path:
-        """Return a path in the place's folder that nothing has or had: not even the reviews of a deleted result."""
+        """Return a path in the place's folder that nothing has or had: not even the reviews of a deleted result.
+
+        What an unfinished run leaves is hidden, and takes no name. So the next run finds it, and carries on.
+        """
         with self._lock:
             try:
                 self.folder.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise OutputError(f"Cannot write in {self.folder}: {error.strerror}. Start with another -o.") from error
-            self._taken |= {path.name.lstrip(".").partition(".")[0] for path in self.folder.iterdir()}
-            self._taken.add(stem := next(s for n in itertools.count(1) if (s := f"{kind}-{n}") not in self._taken))
-            return self.folder / (stem + suffix)
+            used = [path for path in self.folder.glob("[!.]*") if path.is_file() or any(path.glob("[!.]*"))]
+            used += [layer.path for layer in self._layers.values()] + [cover.path for cover in self._covers.values()]
+            taken = {path.name.partition(".")[0] for path in used if path.parent == self.folder}
+            return self.folder / (next(s for n in itertools.count(1) if (s := f"{kind}-{n}") not in taken) + suffix)
 
     def outline(self) -> Any:
         """Return all that there is to see, on the map."""

@@ -8,7 +8,7 @@ import sys
 
 from overlens.errors import OverlensError
 
-_MAPPING = {"buildings", "damage", "objects", "landcover", "classify", "landing", "inspect", "demo"}
+_MAPPING = {"buildings", "damage", "objects", "landcover", "classify", "landing", "inspect", "demo", "view"}
 
 
 def main() -> None:

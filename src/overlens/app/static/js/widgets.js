@@ -48,7 +48,9 @@ export function jobStatus(job, done) {
   if (!job) return null;
   if (job.state === "done") return done(job);
   if (job.state === "failed") return h("p.note.bad", { role: "alert" }, job.error);
-  if (job.state === "cancelled") return h("p.note", "Cancelled. Nothing was saved.");
+  if (job.state === "cancelled") {
+    return h("p.note", job.kind === "run" ? "Cancelled. The same run would carry on from there." : "Cancelled.");
+  }
   const left = job.seconds_left === null ? "" : `, ${duration(job.seconds_left)} left`;
   // On the way down, because the button is drawn anew several times a second.
   const cancel = () => post(`${placeUrl}/jobs/${job.id}/cancel`).then(refreshContents);
