@@ -31,7 +31,7 @@ def cluster_crew(
     """`workers` is the most to use, and `data` what they have to see. Dask repeats the step of one that dies."""
     with connect(cluster, workers) as client:
         from distributed import KilledWorker
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
 
         needs, executor = _Needs(cache, run_lock, data, _installed()), client.get_executor(pure=False)
         for outcome in client.run(_check_worker, needs, on_error="return").values():

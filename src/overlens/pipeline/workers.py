@@ -36,7 +36,7 @@ def local_crew(cache: Cache, run_lock: str, workers: int = 1) -> Iterator[Crew]:
     listening, lifeline = context.Pipe(duplex=False)
     with lifeline, ProcessPoolExecutor(workers, context, _serve, (listening,)) as pool:
         try:
-            yield Crew(partial(pool.submit, cache.perform), lambda: workers)
+            yield Crew(lambda job: pool.submit(cache.perform, job), lambda: workers)
         except BrokenProcessPool as error:
             raise OverlensError(
                 "A worker ended abruptly, perhaps for lack of memory. Run again with fewer --workers: finished steps "

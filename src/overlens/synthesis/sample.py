@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import rasterio
 from affine import Affine
 
 from overlens.arrays import Floats, Pixels
@@ -11,6 +10,7 @@ from overlens.files import publishing
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.source import RENDERED
 from overlens.labels.output import Features, VectorOutput
+from overlens.synthesis.geotiff import write_geotiff
 from overlens.synthesis.render import render_town
 from overlens.synthesis.town import Building, plan_town
 
@@ -34,14 +34,9 @@ def write_scene(
     path: Path, pixels: Pixels, side: float, to_map: Affine, tags: dict[str, float], *, overwrite: bool
 ) -> None:
     """Save a square image, `side` metres across, and mark it as rendered."""
-    profile = {"width": len(pixels), "height": len(pixels), "count": 3, "dtype": "uint8", "compress": "deflate"}
-    transform = to_map @ Affine.scale(side / len(pixels))
-    with (
-        publishing(path, overwrite=overwrite) as draft,
-        rasterio.open(draft, "w", "GTiff", crs=CRS, transform=transform, tiled=True, **profile) as file,
-    ):
-        file.write(pixels.transpose(2, 0, 1))
-        file.update_tags(TIFFTAG_IMAGEDESCRIPTION=RENDERED, **tags)
+    transform, described = to_map @ Affine.scale(side / len(pixels)), {"TIFFTAG_IMAGEDESCRIPTION": RENDERED, **tags}
+    with publishing(path, overwrite=overwrite) as draft:
+        write_geotiff(draft, pixels, tags=described, crs=CRS, transform=transform, tiled=True)
 
 
 def write_footprints(

@@ -132,7 +132,7 @@ class Plan:
     ) -> Step:
         options = {key: value for key, value in train.items() if key not in _FOR_FRESH_IMAGES or backgrounds}
         parent = task if train.get("from") == "starter" else train.get("from")
-        starters = [parent] * isinstance(parent, str) + _starters_for(task)
+        starters = ([parent] if isinstance(parent, str) else []) + _starters_for(task)
         return self._step(
             "train the classifier" if task == "damage" else name,
             "train:train",

@@ -11,7 +11,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import rasterio
 import shapely
 
 from overlens.arrays import Pixels
@@ -25,6 +24,7 @@ from overlens.labels.boxes.sheets import Sheet, Sheets, box_corners
 from overlens.progress import Progress
 from overlens.synthesis.composing.parts import Composite
 from overlens.synthesis.composing.synthesiser import Synthesiser
+from overlens.synthesis.geotiff import write_geotiff
 
 FORMAT = 1
 
@@ -68,15 +68,8 @@ def _save(image: Composite, stem: Path) -> Path:
     if image.grid is None:
         (path := stem.with_suffix(".jpg")).write_bytes(encode_picture(image.pixels, ".jpg"))
         return path
-    rows, cols = image.valid.shape
-    layout = {"width": cols, "height": rows, "count": 3, "dtype": "uint8", "compress": "deflate", "predictor": 2}
-    # In memory, because GDAL does not raise if the disk fills up while it closes a file.
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", crs=image.grid.crs, transform=image.grid.transform, **layout) as file:
-            file.write(np.moveaxis(image.pixels, 2, 0))
-            if not image.valid.all():
-                file.write_mask(image.valid)
-        (path := stem.with_suffix(".tif")).write_bytes(memory.read())
+    path = stem.with_suffix(".tif")
+    write_geotiff(path, image.pixels, image.valid, crs=image.grid.crs, transform=image.grid.transform, predictor=2)
     return path
 
 
