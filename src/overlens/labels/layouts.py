@@ -109,16 +109,22 @@ def _places(folder: Path, rasters: list[Path], vectors: list[Path]) -> list[Besi
 def in_splits(datasets: list[_Split], paths: Sequence[str], purpose: Purpose) -> list[_Split]:
     """Keep the scenes that suit the purpose, in each given folder that has a `test` folder."""
     for folder in filter(Path.is_dir, map(Path, paths)):
-        splits = [[_split_in(folder.absolute(), scene.mosaics) for scene in data.scenes] for data in datasets]
-        if "test" not in (present := {split for own in splits for split in own if split is not None}):
-            continue
-        chosen, notes = choose_splits(folder, present, purpose)
-        wanted, kept = {None, *chosen}, []
-        for data, own in zip(datasets, splits, strict=True):
-            if scenes := [scene for scene, split in zip(data.scenes, own, strict=True) if split in wanted]:
-                kept.append(replace(data, scenes=scenes, notes=data.notes + notes * any(s is not None for s in own)))
-        datasets = kept
+        datasets = _in_splits_of(folder, datasets, purpose)
     return datasets
+
+
+def _in_splits_of(folder: Path, datasets: list[_Split], purpose: Purpose) -> list[_Split]:
+    splits = [[_split_in(folder.absolute(), scene.mosaics) for scene in data.scenes] for data in datasets]
+    present = {split for own in splits for split in own if split is not None}
+    if "test" not in present:
+        return datasets
+    chosen, notes = choose_splits(folder, present, purpose)
+    kept = []
+    for data, own in zip(datasets, splits, strict=True):
+        scenes = [scene for scene, split in zip(data.scenes, own, strict=True) if split is None or split in chosen]
+        if scenes:
+            kept.append(replace(data, scenes=scenes, notes=data.notes + (notes if chosen.intersection(own) else [])))
+    return kept
 
 
 def _split_in(folder: Path, mosaics: Sequence[Mosaic]) -> str | None:
