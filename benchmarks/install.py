@@ -17,6 +17,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 WAYS = ("wheel", "git", "sdist", "lowest", "platforms")
 PLATFORMS = ("x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin", "aarch64-manylinux_2_28")
 _BINARY_ONLY = ("--only-binary", ":all:", "--no-binary", "overlens")
+_GIT_NEEDS = ("git", "basename", "dirname", "expr", "grep", "sed", "sh", "uname")
 _MOST_MB = 1000
 
 # Runs in the new environment. It prints what each prediction found, and what each missing extra says.
@@ -71,7 +72,8 @@ class Trial:
         run("git", "clone", "--quiet", CHECKOUT, self.clone, cwd=folder)
         # A search path with git but no Node.js, and no compiler.
         (tools := folder / "tools").mkdir()
-        (tools / Path(git := shutil.which("git") or "git").name).symlink_to(git)
+        for tool in filter(None, map(shutil.which, _GIT_NEEDS)):
+            (tools / Path(tool).name).symlink_to(tool)
         self.bare_path = str(tools)
 
     def build(self, kind: str, *, node: bool) -> Path:
