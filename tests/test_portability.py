@@ -33,6 +33,13 @@ def test_an_output_that_is_open_elsewhere_is_refused_before_the_work(tmp_path, m
     assert [file.read_bytes() for file in old] == [b"old", b"old"]
 
 
+def test_a_draft_is_as_open_to_others_as_any_new_folder(tmp_path):
+    (plain := tmp_path / "plain").mkdir()
+    with publishing(tmp_path / "a.txt", overwrite=False) as draft:
+        draft.touch()
+        assert draft.parent.stat().st_mode == plain.stat().st_mode
+
+
 def test_an_input_is_kept_under_a_name_in_another_case(tmp_path):
     scene, shouted = tmp_path / "city.tif", tmp_path / "CITY.TIF"
     scene.touch()

@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -107,7 +106,8 @@ def publishing(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) 
         # GDAL gives a Shapefile a lower-case extension whatever it is asked for.
         draft = Path(folder, path.name).with_suffix(path.suffix.lower())
         yield draft
-        for file in filter(Path.is_file, folder.iterdir()):
+        # Not the folder's other files: Windows cuts none short that is mapped into memory, as training's are.
+        for file in filter(Path.is_file, (draft, *(folder / companion.name for companion in companions))):
             require_room(file)
         check_output(path, overwrite=overwrite, companions=companions)  # one may have appeared meanwhile
         try:
@@ -121,15 +121,18 @@ def publishing(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """Yield a hidden folder on the disk of `path`. If a kill leaves it behind, `remove_drafts` finds it."""
+    # Not by tempfile, whose folders are private. On Windows a file stays so when it is moved out of one.
+    folder = path.parent / f".{path.name}.{os.urandom(4).hex()}{_DRAFT}"
     with _writing_in(path.parent):
-        scratch = tempfile.TemporaryDirectory(_DRAFT, f".{path.name}.", path.parent, ignore_cleanup_errors=True)
-    with scratch as folder:
-        try:
-            yield Path(folder)
-        except OSError as error:
-            if error.errno in _NO_ROOM:
-                raise OutputError(f"{path} cannot be written: {error.strerror}. Make room on the disk.") from error
-            raise
+        folder.mkdir()
+    try:
+        yield folder
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise OutputError(f"{path} cannot be written: {error.strerror}. Make room on the disk.") from error
+        raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def require_room(file: Path) -> None:

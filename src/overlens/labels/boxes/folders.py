@@ -2,13 +2,13 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from overlens.errors import OutputError
+from overlens.files import scratch_beside
 
 _WINDOWS_DEVICE = r"(?i:con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|$)"  # with any extension
 
@@ -40,8 +40,7 @@ class FolderOutput(NamedTuple):
         self.check()
         target = self.path.resolve()
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+            with scratch_beside(target) as scratch:
                 (draft := Path(scratch, "new")).mkdir()
                 yield draft
                 self.check()  # something may have appeared meanwhile
