@@ -6,7 +6,10 @@ from overlens.errors import OverlensError
 
 # For each extra in pyproject.toml: what needs it, and the modules that it brings.
 _EXTRAS = {
-    "train": ("Training", ("torch", "torchvision", "timm", "accelerate", "segmentation_models_pytorch", "sklearn")),
+    "train": (
+        "Training",
+        ("torch", "torchvision", "timm", "accelerate", "segmentation_models_pytorch", "safetensors", "sklearn"),
+    ),
     "app": ("The web map", ("fastapi", "uvicorn")),
     "cluster": ("Running on a cluster", ("distributed",)),
     "geopandas": ("to_geopandas()", ("geopandas",)),
