@@ -12,6 +12,7 @@ import shapely
 
 from overlens.arrays import Floats, Mask, Shapes, spread_order
 from overlens.boxes import bounds_of, corners_of, longest_sides
+from overlens.engine.keys import key_of
 from overlens.imagery.grid import Grid, Window, too_coarse
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.mosaic import Mosaic
@@ -45,6 +46,11 @@ class Boxed(Example):
     level: int
     mosaic: Mosaic
     area: Any  # the cell, in the mosaic's coordinates
+
+    @property
+    def digest(self) -> str:
+        """For `key_of`, which would otherwise open every file of the mosaic again. The chip has its pixels."""
+        return key_of(self.chip, self.dataset, self.place, self.objects, self.boxes, self.cell, self.level)
 
 
 @dataclass(eq=False)

@@ -120,12 +120,12 @@ class FreshImages:
         return {"synthetic": made, "notes": self._early.notes()}
 
 
-def recipe_key(recipe: Recipe) -> str:
-    """Return a digest of the backgrounds, their labels, and the meshes and models that are files."""
+def sources_key(datasets: Sequence[BoxData], recipe: Recipe) -> str:
+    """Return a digest of all that the images are made from: imagery, labels, meshes and models."""
     names = (*recipe.mesh, *(mesh.partition("=")[2] for mesh in recipe.mesh), recipe.blender, recipe.screen)
     named = [Path(name) for name in names if name and Path(name).is_file()]
     contents = [zlib.crc32(file.read_bytes()) for path in named for file in (path, *material_files(path))]
-    return key_of([data.scenes for data in recipe.backgrounds], recipe.mesh, contents)
+    return key_of([data.scenes for data in (*datasets, *recipe.backgrounds)], recipe.mesh, contents)
 
 
 def _chips(image: Composite, card: DetectorCard) -> Iterator[tuple[Chip, ChipObjects]]:

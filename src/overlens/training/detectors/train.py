@@ -22,7 +22,7 @@ from overlens.training.detectors.config import DetectorConfig, DetectorTrainingC
 from overlens.training.detectors.crops import Batch, BoxCropper, ChipObjects
 from overlens.training.detectors.networks import build_detector, detector_named, inherit
 from overlens.training.detectors.prepare import Boxed, prepare
-from overlens.training.detectors.synthetic import FreshImages, recipe_key
+from overlens.training.detectors.synthetic import FreshImages, sources_key
 from overlens.training.detectors.validation import Validation
 from overlens.training.export import export_detector
 from overlens.training.lessons import Lessons
@@ -42,7 +42,7 @@ def train_objects(
     """Train as `train_detector` does and, given a `recipe`, with `ratio` synthetic crops for each real one."""
     if not (recipe and ratio):
         return train_detector(datasets, run, *others, **options)
-    run.depend_on(recipe_key(recipe).encode())
+    run.depend_on(sources_key(datasets, recipe).encode())
     with closing(FreshImages(datasets, recipe, ratio, run.seed)) as fresh:
         return train_detector(datasets, run, *others, fresh=fresh, **options) | fresh.summary()
 
