@@ -128,9 +128,7 @@ class Catalogue:
         places = list(self.entries)
         index = Gazetteer([Whereabouts(p.extent, p.crs, {Path(file).stem for file in p.scenes}) for p in places])
         for result, known in results.items():
-            if len(places) == 1 and (
-                known is None or known.extent is None or (known.crs is None and places[0].extent is None)
-            ):
+            if len(places) == 1 and _could_lie_on(places[0], known):
                 places[0].results.append(result)
                 continue
             with self._excusing(str(result)):
@@ -143,6 +141,11 @@ class Catalogue:
                     continue
                 scenes, gsd = [scene for place in under for scene in place.scenes], under[0].gsd if under else None
                 self.entries.insert(0, Entry(result.stem, id_of(result), scenes, [result], *where[:2], gsd))
+
+
+def _could_lie_on(place: Entry, result: Whereabouts | None) -> bool:
+    """Nothing tells against a result that is not read yet, is empty, or is in pixels as the place is."""
+    return result is None or result.extent is None or (result.crs is None and place.extent is None)
 
 
 def _disasters_of(root: Path) -> list[Entry]:

@@ -63,9 +63,8 @@ class Cover:
                 values = self._reduced(source, part)
                 down, across = np.divide(values.shape, part.shape)
                 places = (x - part.left) * across, (y - part.top) * down
-                ids = np.where(
-                    ids == NO_DATA, nearest(values, Window(0, 0, *values.shape[::-1]), *places, NO_DATA), ids
-                )
+                found = nearest(values, Window(0, 0, *values.shape[::-1]), *places, NO_DATA)
+                ids = np.where(ids == NO_DATA, found, ids)
         table = np.zeros((256, 4), dtype=np.uint8)
         for id in self._colours.keys() - set(hidden):
             table[id] = (*self._colours[id], 255)

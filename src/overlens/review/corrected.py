@@ -14,11 +14,12 @@ from overlens.labels.annotated import RESERVED, free_names, probability_columns
 from overlens.labels.names import NOT_OBSERVED
 from overlens.labels.output import Features, VectorOutput
 from overlens.labels.store import ShapeStore
-from overlens.review.result import DRAWN, LABELLED, REVIEWED, Result
+from overlens.review.result import BUILDING, DRAWN, LABELLED, REVIEWED, Result
 from overlens.review.store import Reviews
 
 _NUMBERS = re.compile(r"score|views|angle|p_.*|.*_(m|m2|px)")
 _OF_THE_BOX = ("length_m", "width_m", "length_px", "width_px", "angle")
+_OF_THE_LABEL = ("hidden_by", "family")
 
 
 class Corrected(NamedTuple):
@@ -70,50 +71,60 @@ def write_corrected(reviews: Reviews, destination: VectorOutput) -> int:
 
 
 def _columns(reviews: Reviews, layer: Corrected) -> Any:
-    result, shown, count = reviews.result, reviews.predictions(), len(layer.labels)
-    added = np.arange(count) >= len(result)
-    rows = pyarrow.array(np.arange(count), mask=added)
-
-    def padded(values: Any, filler: Any = np.nan) -> Any:
-        return np.concatenate([values, np.full(count - len(values), filler)])
-
-    def text(name: str) -> Any:
-        values = padded(result.text(name).to_numpy(zero_copy_only=False), None)
-        return np.where(values == "", np.array(None), values)
-
-    new: dict[str, Any] = {n: padded(result.numbers(n)) for n in result.own_names if _NUMBERS.fullmatch(n)}
-    if shown is not result.predictions and shown.probabilities is not None:
-        score, *probabilities = probability_columns(shown.probabilities, shown.chosen, shown.classes).values()
-        named, refitted = result.columns_for(shown.classes), dict(zip(shown.classes, probabilities, strict=True))
-        new |= {"score": padded(score)} | {named[name]: padded(refitted[name]) for name in named if name in refitted}
-    changed = layer.labels != padded(result.predictions.labels(), None)
-    new["score"] = np.where(layer.by_person, 1, new.get("score", np.nan))
-    new["score"][layer.labels == NOT_OBSERVED] = np.nan
-    for name in set(_OF_THE_BOX) & set(new):
-        new[name][layer.drawn] = np.nan
-    if "area_m2" in new:
-        new["area_m2"][layer.drawn] = _areas(layer.store.repaired(np.flatnonzero(layer.drawn)), result).round(2)
-    if "views" in new:
-        new["views"] = np.nan_to_num(new["views"]).astype(int)
-    new |= {
-        name: np.where(changed, np.array(None), text(name))
-        for name in ("hidden_by", "family")
-        if name in result.own_names
-    }
-    new |= {"class": np.full(count, "building", dtype=object)} if result.task == "damage" and result.own_names else {}
-    new |= {result.label_column: layer.labels, "image": np.where(added, layer.images, text("image"))}
-    new[REVIEWED] = _states(
-        text(REVIEWED) if REVIEWED in result.own_names else np.full(count, None), layer, added, changed
-    )
-
+    """Return the result's columns in their order, with ours brought up to date and `REVIEWED` among them."""
+    result, count = reviews.result, len(layer.labels)
+    new = _numbers(reviews, layer) | _texts(result, layer)
     in_csv = result.path.suffix.lower() == ".csv"
     own = result.columns.drop_columns([n for n in result.columns.column_names if in_csv and n.lower() == "wkt"])
     replaced = {*result.own_names, result.label_column, "image"} & set(new)
     kept = [name for name in own.column_names if name not in replaced]
     names = dict(zip(kept, free_names(kept, [*new, *RESERVED]), strict=True))
+    rows = pyarrow.array(np.arange(count), mask=np.arange(count) >= len(result))
     columns = {names.get(name, name): own[name].take(rows) if name in names else None for name in own.column_names}
     kinds = {name: "string" if values.dtype == object else None for name, values in new.items()}
     return pyarrow.table(columns | {n: pyarrow.array(v, kinds[n], from_pandas=True) for n, v in new.items()})
+
+
+def _numbers(reviews: Reviews, layer: Corrected) -> dict[str, Any]:
+    result, shown = reviews.result, reviews.predictions()
+    numbers = {name: result.numbers(name) for name in result.own_names if _NUMBERS.fullmatch(name)}
+    if shown is not result.predictions and shown.probabilities is not None:
+        score, *probabilities = probability_columns(shown.probabilities, shown.chosen, shown.classes).values()
+        named, refitted = result.columns_for(shown.classes), dict(zip(shown.classes, probabilities, strict=True))
+        numbers |= {"score": score} | {column: refitted[name] for name, column in named.items() if name in refitted}
+    numbers = {name: _padded(values, layer, np.nan) for name, values in numbers.items()}
+    numbers["score"] = np.where(layer.by_person, 1, numbers.get("score", np.nan))
+    numbers["score"][layer.labels == NOT_OBSERVED] = np.nan
+    for name in set(_OF_THE_BOX) & set(numbers):
+        numbers[name][layer.drawn] = np.nan
+    if "area_m2" in numbers:
+        numbers["area_m2"][layer.drawn] = _areas(layer.store.repaired(np.flatnonzero(layer.drawn)), result).round(2)
+    if "views" in numbers:
+        numbers["views"] = np.nan_to_num(numbers["views"]).astype(int)
+    return numbers
+
+
+def _texts(result: Result, layer: Corrected) -> dict[str, Any]:
+    def text(name: str) -> Any:
+        values = _padded(result.text(name).to_numpy(zero_copy_only=False), layer, None)
+        return np.where(values == "", np.array(None), values)
+
+    count = len(layer.labels)
+    added, changed = np.arange(count) >= len(result), layer.labels != _padded(result.predictions.labels(), layer, None)
+    texts = {name: np.where(changed, np.array(None), text(name)) for name in _OF_THE_LABEL if name in result.own_names}
+    if result.task == "damage" and result.own_names:
+        texts["class"] = np.full(count, BUILDING, dtype=object)
+    earlier = text(REVIEWED) if REVIEWED in result.own_names else np.full(count, None)
+    return texts | {
+        result.label_column: layer.labels,
+        "image": np.where(added, layer.images, text("image")),
+        REVIEWED: _states(earlier, layer, added, changed),
+    }
+
+
+def _padded(values: Any, layer: Corrected, filler: Any) -> Any:
+    """Lengthen one of the result's columns for the features that were added."""
+    return np.concatenate([values, np.full(len(layer.labels) - len(values), filler)])
 
 
 def _states(states: Shapes, layer: Corrected, added: Mask, changed: Mask) -> Shapes:

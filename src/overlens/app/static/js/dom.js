@@ -39,12 +39,17 @@ export function select(label, options, value, change) {
   return h("select", { name: label, "aria-label": label, onchange: (event) => change(event.target.value) }, choices);
 }
 
+/** A message, with what stands between backticks set as code. */
+export function prose(text) {
+  return text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
+}
+
 export function field(label, control) {
   return h("div.field", h("span", label), control);
 }
 
 export function empty(symbol, title, text, action) {
-  return h("section.empty", icon(symbol), h("h2", title), h("p", text), action);
+  return h("section.empty", icon(symbol), h("h2", title), h("p", prose(text)), action);
 }
 
 /** Follow a pointer from where it went down until it is let go. */
@@ -57,7 +62,8 @@ export function drag(move) {
 let toastTimer;
 
 export function toast(text, bad = false) {
-  const element = Object.assign(document.getElementById("toast"), { textContent: text, className: bad ? "bad" : "" });
+  const element = fill(document.getElementById("toast"), prose(text));
+  element.classList.toggle("bad", bad);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => fill(element), bad ? 9000 : 3000);
 }

@@ -5,7 +5,7 @@ import { swatch, track } from "./chart.js";
 import { field, h, select } from "./dom.js";
 import { createJudge, isClassifier } from "./judge.js";
 import { colourOf, layerUrl, live, state, update, watch } from "./state.js";
-import { downloadButton, missingResult, notes, waiting } from "./widgets.js";
+import { downloadButton, failure, missingResult, notes, waiting } from "./widgets.js";
 import { className, counted, noun, number, percent } from "./words.js";
 
 const WIDTHS = [0.3, 0.2, 0.1, 0.05, 0.02].map((width) => [`${width}`, `±${100 * (width / 2)}% of all`]);
@@ -69,7 +69,7 @@ function introduction(check) {
 
 function totals(refresh) {
   if (estimate?.layer !== state.layer) return h("section", waiting("Adding up…"));
-  if (estimate.error) return h("section", h("p.note.bad", estimate.error.message));
+  if (estimate.error) return h("section", failure(estimate.error.message));
   const { totals: all, sampled, more_reviews: more, not_observed: unseen, features } = estimate;
   const rows = all.filter((row) => row.mapped || row.estimate || !Object.hasOwn(OTHER_NAMES, row.name));
   const most = Math.max(1, ...rows.flatMap((row) => [row.mapped, row.high ?? 0]));

@@ -3,11 +3,11 @@
 import { latest, post } from "./api.js";
 import { card } from "./card.js";
 import { bars, histogram } from "./chart.js";
-import { empty, field, h, select } from "./dom.js";
+import { empty, field, h, prose, select } from "./dom.js";
 import { viewCorners } from "./map.js";
 import { coverUrl, filterQuery, layerUrl, live, state, update, watch } from "./state.js";
 import { coverChange, layerChange } from "./sync.js";
-import { areaButton, downloadButton, jobStatus, lastJob, notes, runButton, waiting } from "./widgets.js";
+import { areaButton, downloadButton, failure, jobStatus, lastJob, notes, runButton, waiting } from "./widgets.js";
 import { area, counted, noun, number, percent, plural } from "./words.js";
 
 const FORMATS = Object.entries({
@@ -27,6 +27,8 @@ export function explorePanel() {
 
 const close = () => update({ feature: null });
 const where = () => (state.area ? "in the area" : "in view");
+const headline = (total, words) =>
+  h("div.row.headline", h("p", h("b.total", total), " ", h("span", words.join(" "))), areaButton());
 const choices = (all) => [...all.map(({ id, name }) => [id, name]), ["", "None"]];
 
 function beginning() {
@@ -64,13 +66,14 @@ function layerSection() {
     counting(["info", "score"], url, layerCounts),
     scoreSlider(),
     live(["info"], downloads),
+    live(["info", "selected"], hint),
   );
   watch(["layers"], () => (section.hidden = !state.layers.length));
   return section;
 }
 
 function layerStatus() {
-  if (state.layerError) return h("p.note.bad", state.layerError);
+  if (state.layerError) return failure(state.layerError);
   if (!state.info) return state.layer && waiting("Reading the result…");
   const { unplaced } = state.info;
   return (
@@ -86,7 +89,7 @@ function layerCounts({ counts, scores }) {
   const total = rows.reduce((sum, row) => sum + (row.name === "rejected" ? 0 : row.value), 0);
   const hiding = { hidden, all: info.classes.map(({ id }) => id), change: (hidden) => update({ hidden }) };
   return [
-    h("div.row", h("p", h("b.total", number(total)), ` ${plural(total, noun(info))} ${where()}`), areaButton()),
+    headline(number(total), [plural(total, noun(info)), where()]),
     bars(rows, { hiding }),
     info.scored && histogram(scores, state.score),
   ];
@@ -102,9 +105,14 @@ function scoreSlider() {
     input.value = state.score;
     caption.textContent = state.score
       ? `Only scores of ${percent(state.score)} or more are shown and counted.`
-      : "Slide to leave out what the model is unsure of.";
+      : "Scores from 0 to 100%. Slide to leave out low ones.";
   });
   return element;
+}
+
+function hint() {
+  if (!state.info || state.selected) return null;
+  return h("p.faint", `Click any ${noun(state.info)} on the map to see it up close, or a class to hide it.`);
 }
 
 let format = "gpkg";
@@ -151,7 +159,7 @@ function coverCounts({ classes: found }) {
     .filter((row) => row.value);
   const all = classes.map(({ id }) => id);
   return [
-    h("div.row", h("p", h("b.total", measured ? area(total) : counted(total, "pixel")), ` ${where()}`), areaButton()),
+    headline(measured ? area(total) : counted(total, "pixel"), [where()]),
     bars(rows, { hiding: { hidden: state.coverHidden, all, change: (coverHidden) => update({ coverHidden }) } }),
   ];
 }
@@ -170,7 +178,7 @@ function about() {
     facts.length > 0 &&
     h(
       "section",
-      facts.map((fact) => h("p.faint", fact)),
+      facts.map((fact) => h("p.faint", prose(fact))),
     )
   );
 }

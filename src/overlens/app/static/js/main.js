@@ -1,7 +1,7 @@
 // Open the place that the address names, or the list of places.
 
 import { get } from "./api.js";
-import { fill, h, toast } from "./dom.js";
+import { fill, h, prose, toast } from "./dom.js";
 import { home } from "./home.js";
 import { listing, placeId, placeUrl } from "./state.js";
 
@@ -26,5 +26,5 @@ try {
   }
 } catch (error) {
   const back = h("a", { href: "/" }, "Back to the start");
-  fill(page, h("div.message", h("h1", "This cannot be opened"), h("p", error.message), back));
+  fill(page, h("div.message", h("h1", "This cannot be opened"), h("p", prose(error.message)), back));
 }

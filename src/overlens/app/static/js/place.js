@@ -11,6 +11,7 @@ import { runPanel, runScenario } from "./run.js";
 import { showSketch } from "./sketch.js";
 import { live, state, update, watch } from "./state.js";
 import { keepInStep } from "./sync.js";
+import { failure } from "./widgets.js";
 import { capital, placeName } from "./words.js";
 
 const PANELS = { explore: explorePanel, run: runPanel, review: reviewPanel, estimate: estimatePanel };
@@ -34,7 +35,7 @@ export async function openPlace(page, place, oneOfMany) {
   stage.append(...mapControls());
 
   for (const [name, build] of Object.entries(PANELS)) {
-    const offline = live(["offline"], () => state.offline && h("section", h("p.note.bad", state.offline)));
+    const offline = live(["offline"], () => state.offline && h("section", failure(state.offline)));
     const panel = h("div.panel", { role: "tabpanel", "aria-label": capital(name) }, offline, build());
     watch(["tab"], () => (panel.hidden = state.tab !== name));
     stage.before(panel);

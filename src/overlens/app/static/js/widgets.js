@@ -2,12 +2,13 @@
 
 import { download, post } from "./api.js";
 import { drawArea } from "./draw.js";
-import { empty, h, icon } from "./dom.js";
+import { empty, h, icon, prose } from "./dom.js";
 import { placeUrl, state, update } from "./state.js";
 import { refreshContents } from "./sync.js";
 import { duration, percent } from "./words.js";
 
-export const notes = (all = []) => all.map((note) => h("p.note", note));
+export const notes = (all = []) => all.map((note) => h("p.note", prose(note)));
+export const failure = (message) => h("p.note.bad", { role: "alert" }, prose(message));
 export const waiting = (text) => h("p.row.start.faint", h("span.spinner"), text);
 export const lastJob = (kind) => state.jobs.findLast((job) => job.kind === kind);
 export const runButton = () => h("button.primary", { onclick: () => update({ tab: "run" }) }, "Run a model");
@@ -47,7 +48,7 @@ export async function startJob(url, body) {
 export function jobStatus(job, done) {
   if (!job) return null;
   if (job.state === "done") return done(job);
-  if (job.state === "failed") return h("p.note.bad", { role: "alert" }, job.error);
+  if (job.state === "failed") return failure(job.error);
   if (job.state === "cancelled") {
     return h("p.note", job.kind === "run" ? "Cancelled. The same run would carry on from there." : "Cancelled.");
   }
@@ -66,7 +67,7 @@ export function jobStatus(job, done) {
 
 /** What to show in place of a tab that needs a result to work on; null if there is one. */
 export function missingResult(verb) {
-  if (state.layerError) return h("section", h("p.note.bad", state.layerError));
+  if (state.layerError) return h("section", failure(state.layerError));
   if (state.layer && !state.info) return h("section", waiting("Reading the result…"));
   if (state.info?.path) return null;
   if (!state.layers.some((layer) => !layer.truth)) {
