@@ -233,6 +233,15 @@ def test_reviews_spread_to_neighbours_only_where_damage_comes_in_patches(patchy)
     assert ((local if patchy else probabilities_of(embeddings, head)).argmax(axis=1) == truth)[60:].mean() > 0.85
 
 
+@pytest.mark.parametrize("count", [1, 2, 300])
+def test_buildings_that_all_stand_in_one_spot_can_be_regraded(count):
+    rows, embeddings = np.arange(count), np.ones((count, 3), dtype=np.float16)
+    around, labels = Surroundings(np.ones((count, 2)), rows), np.ones(2, dtype=int)[:count]
+    head, local = refit_scene(embeddings, np.zeros((4, 2)), around, rows[:2], labels, rows)
+    assert (probabilities_of(embeddings, head)[:, 1] > 0.5).all()
+    assert (local[:, 1] > 0.5).all()
+
+
 @pytest.mark.parametrize("crs", [UTM, None])
 def test_buildings_in_the_pixels_of_different_images_are_no_neighbours(tmp_path, crs):
     columns = {"damage": ["destroyed"] * 3, "image": ["a.png", "a.png", "b.png"]}

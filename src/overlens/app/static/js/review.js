@@ -59,7 +59,7 @@ function refit() {
         select("The model that made this result", models, model, (id) => (model = id)),
       ),
     jobStatus(job, (done) => done.of === path && refitted(done)) ||
-      h("p.faint", `${reviewed ? "It" : "Review a few first. It"} learns from your reviews, and regrades only the rest.`),
+      h("p.faint", !reviewed && "Review a few first. ", "It learns from your reviews, and regrades only the rest."),
   );
 }
 
