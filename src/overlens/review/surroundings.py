@@ -11,7 +11,7 @@ from overlens.review.result import Result
 _NEIGHBOURS = 24
 _REACH_M = 1000  # over this distance, two buildings come to have 1/e as much in common
 _USUAL_BUILDING_M, _BETWEEN_IMAGES_M = 15, 100 * _REACH_M
-_EXACT_TREE = {"algorithm": 4}  # FLANN's single k-d tree
+_EXACT_TREE = 4  # FLANN's number for a single k-d tree
 
 
 class Surroundings:
@@ -19,7 +19,7 @@ class Surroundings:
 
     def __init__(self, places: Floats, rows: Ids) -> None:
         self._places, self._rows = (places - places[rows].mean(axis=0)).astype(np.float32), rows
-        self._index = Index(self._places[rows], _EXACT_TREE)
+        self._index = Index(self._places[rows], {"algorithm": _EXACT_TREE})
 
     @classmethod
     def of(cls, result: Result, rows: Ids) -> "Surroundings | None":
