@@ -90,8 +90,8 @@ def test_workers_come_and_go(runs, tmp_path, monkeypatch):
         replace = after(2, lambda: (own.kill_worker(), own.add_worker()))
         assert runs("buildings", tmp_path, **options, progress=replace)[1] == runs.unbroken("buildings")
 
-        monkeypatch.setattr(dispatch, "_WITHOUT_WORKERS_S", 0)
-        monkeypatch.setattr(dispatch, "_COUNT_EVERY_S", 0.05)
+        monkeypatch.setattr(dispatch, "_PATIENCE_S", 1)
+        monkeypatch.setattr(dispatch, "_CHECK_EVERY_S", 0.05)
         with pytest.raises(ClusterError, match="no workers left"):
             runs("buildings", tmp_path, **options, progress=after(2, own.kill_worker))
     monkeypatch.setattr(connecting, "_CONNECT_S", 0.2)

@@ -32,7 +32,10 @@ def connect(cluster: Cluster, workers: int | None = None) -> Iterator[Any]:
     with ExitStack() as stack:
         if cluster == "local":
             cluster = stack.enter_context(_local_cluster(workers or core_count())).scheduler_address
-        client = stack.enter_context(_client_of(cluster)) if isinstance(cluster, str) else cluster
+        client: Any = cluster
+        if isinstance(cluster, str):
+            stack.enter_context(_quietly())
+            client = stack.enter_context(_client_of(cluster))
         _require_workers(client)
         require_same_version(client)
         yield client
@@ -67,6 +70,23 @@ def _local_cluster(workers: int) -> Any:
         memory_limit=0,  # an equal share of memory is too little for a large model
         silence_logs=logging.CRITICAL,
     )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Dask logs pages of tracebacks over a lost connection, which we report in one line."""
+
+    def not_dask(record: logging.LogRecord) -> bool:
+        return record.name != "distributed.client" and "distributed" not in repr(record.exc_info) + record.getMessage()
+
+    loggers = [logging.getLogger(name) for name in ("distributed.client", "asyncio", "tornado.application")]
+    for logger in loggers:
+        logger.addFilter(not_dask)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(not_dask)
 
 
 def _client_of(address: str) -> Any:

@@ -23,8 +23,8 @@ from overlens.links import without_secrets
 log = logging.getLogger(__name__)
 
 _JOBS_AHEAD_PER_THREAD = 4
-_POLL_S, _COUNT_EVERY_S = 0.005, 1
-_WITHOUT_WORKERS_S = 60  # time enough for a lost one to be started again
+_CHECK_EVERY_S = 1
+_PATIENCE_S = 60  # time enough for a lost worker to be started again
 
 
 class Dispatch:
@@ -33,28 +33,21 @@ class Dispatch:
 
         self._client, self._count, self._page = client, len(stage.jobs), page
         self._token, self._parcel = uuid.uuid4().hex, serving.wrap(stage)
+        self._started = 0
         self._running: dict[Any, int] = {}  # each future's job
         self._finished: dict[int, Packed] = {}
         self._arrivals: Any = as_completed(loop=client.loop, with_results=True, raise_errors=False)  # type: ignore[no-untyped-call]
-        self._threads, self._counted = 1, -float("inf")
-        self._deadline: float | None = None  # for a worker to join
+        self._threads, self._checked, self._alive = 0, -float("inf"), time.monotonic()
 
     def results(self) -> Iterator[Packed]:
         try:
             self._deliver()
-            started = 0
             for job in range(self._count):
-                while True:
-                    self._count_threads()
-                    end = min(self._count, job + _JOBS_AHEAD_PER_THREAD * self._threads)
-                    # Jobs go out in lots, which cost the scheduler far less than as many single ones.
-                    if end - started >= self._threads or started < end == self._count:
-                        self._start(range(started, end))
-                        started = end
-                    self._collect()
-                    if job in self._finished:
-                        break
-                    time.sleep(_POLL_S)
+                self._attend(job)
+                while job not in self._finished:
+                    with self._arrivals.thread_condition:
+                        self._arrivals.thread_condition.wait_for(self._arrivals.has_ready, _CHECK_EVERY_S)
+                    self._attend(job)
                 yield self._finished.pop(job)
         except OSError as error:
             raise _lost(error) from None
@@ -74,22 +67,31 @@ class Dispatch:
         if lacking := [worker for worker, holds in holding.items() if not holds]:
             self._client.run(serving.receive, self._token, self._parcel, workers=lacking, on_error="ignore")
 
-    def _count_threads(self) -> None:
-        if (now := time.monotonic()) - self._counted < _COUNT_EVERY_S:
+    def _check_workers(self) -> None:
+        """Count the cluster's threads, and give up on one that has long been unable to return anything."""
+        if (now := time.monotonic()) - self._checked < _CHECK_EVERY_S:
             return
         threads = sum(self._client.nthreads().values())
-        if threads:
-            self._deadline = None
-        elif self._deadline is None:
-            log.warning("The cluster has lost all its workers. Waiting %d s for one.", _WITHOUT_WORKERS_S)
-            self._deadline = now + _WITHOUT_WORKERS_S
-        elif now > self._deadline:
-            raise ClusterError("The cluster has no workers left. Start some, and run the same command again.")
-        self._threads, self._counted = max(1, threads), now
+        if self._threads and not threads:
+            log.warning("The cluster has lost all its workers. Waiting %d s for one.", _PATIENCE_S)
+        self._threads, self._checked = threads, now
+        # Dask does not try again to fetch a result if its connection drops.
+        if threads and not (self._running and all(future.done() for future in self._running)):
+            self._alive = now
+        elif now - self._alive > _PATIENCE_S:
+            cause = "has stopped sending results" if threads else "has no workers left"
+            raise ClusterError(f"The cluster {cause}. Check it, and run the same command again to carry on.")
 
-    def _start(self, jobs: range) -> None:
-        self._finished |= {job: kept for job in jobs if (kept := self._page.get(job))}
-        self._submit([job for job in jobs if job not in self._finished])
+    def _attend(self, awaited: int) -> None:
+        """Take in what has arrived, and start the jobs that are not too far past the one that is awaited."""
+        self._collect()
+        self._check_workers()
+        jobs = range(self._started, min(self._count, awaited + _JOBS_AHEAD_PER_THREAD * self._threads))
+        # They go out in lots, which cost the scheduler far less than as many single ones.
+        if jobs and (len(jobs) >= self._threads or jobs.stop == self._count):
+            self._started = jobs.stop
+            self._finished |= {job: kept for job in jobs if (kept := self._page.get(job))}
+            self._submit([job for job in jobs if job not in self._finished])
 
     def _submit(self, jobs: list[int]) -> None:
         if jobs:
@@ -101,6 +103,7 @@ class Dispatch:
     def _collect(self) -> None:
         again = []
         for future, reply in self._arrivals.next_batch(block=False):
+            self._alive = time.monotonic()
             job, status = self._running.pop(future), future.status
             if isinstance(reply, bytes):
                 self._finished[job] = Packed(reply)
