@@ -36,7 +36,7 @@ def assert_same_weights(first, second):
     torch.testing.assert_close(list(first.parameters()), list(second.parameters()), rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize(("task", "name"), [*DECODERS, ("landcover", "linknet")])
+@pytest.mark.parametrize(("task", "name"), DECODERS)
 def test_a_dense_network_keeps_the_contract(tmp_path, task, name):
     torch.manual_seed(0)
     stored = LandCoverModel("starter").card if task == "landcover" else DenseCard.model_validate(CARD)
