@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,6 @@ def write_scene(patch: np.ndarray, path: Path, width: int, height: int, gsd: flo
     row = np.concatenate([np.roll(patch, -left // 31, axis=1) for left in range(0, width, _PATCH_PX)], axis=2)
     place = {"crs": "EPSG:32654", "transform": Affine(gsd, 0, 500_000, 0, -gsd, 4_150_000)}
     storage = {"compress": "deflate", "zlevel": 1, "num_threads": "all_cpus", "bigtiff": "yes", **_LAYOUTS[layout]}
-    # A child's peak memory starts from that of this process.
     with (
         rasterio.Env(GDAL_CACHEMAX=32 << 20),
         rasterio.open(path, "w", "GTiff", width, height, 3, dtype="uint8", **place, **storage) as file,
@@ -43,7 +43,8 @@ def main() -> None:
         command = (OVERLENS, "buildings", scene, "-o", output, "--overwrite", "--json", "--workers", options.workers)
         seconds = {}
         for layout in _LAYOUTS:
-            write_scene(patch, scene, *options.size, options.gsd[0], layout)
+            with ProcessPoolExecutor(1) as pool:  # a command's peak memory starts from that of this process
+                pool.submit(write_scene, patch, scene, *options.size, options.gsd[0], layout).result()
             for gsd in options.gsd:
                 run = timed(*command, "--gsd", gsd)
                 seconds[layout, gsd] = run.seconds

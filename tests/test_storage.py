@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import Scene
 
 from overlens.errors import ImageryError
-from overlens.imagery import handles, layers
+from overlens.imagery import handles, layers, slabs
 from overlens.imagery.grid import Window, own_grid
 from overlens.imagery.mosaic import open_mosaics
 from overlens.imagery.reader import Reader
@@ -149,26 +149,28 @@ def striped(tmp_path_factory):
     return scene.save(tmp_path_factory.mktemp("striped") / "a.tif", mask=mask, blockysize=2)
 
 
-@given(shrink=st.sampled_from([1, 2, 3.3]), left=st.integers(-20, 140), top=st.integers(-20, 60))
+def in_slabs(patch):
+    patch.setattr(slabs, "_CACHED_BYTES", 0)
+    patch.setattr(layers, "_SAMPLE_ROWS", 0)
+    patch.setattr(layers, "_MAX_READ_PX", 20_000)
+
+
+@given(shrink=st.sampled_from([2, 3.3, 5]), left=st.integers(-60, 140), top=st.integers(-60, 60))
 def test_slabs_give_the_same_pixels(striped, shrink, left, top):
     window = Window(left, top, left + 50, top + 50)
-    with reader_of(striped, shrink) as reader, pytest.MonkeyPatch.context() as patch:
-        expected = reader.read(window)
-        patch.setattr(layers, "CACHED_STRIP_BYTES", 0)
-        patch.setattr(layers, "_MAX_READ_PX", 20_000)
-        np.testing.assert_equal(reader.read(window), expected)
+    with reader_of(striped, shrink) as plain, pytest.MonkeyPatch.context() as patch:
+        in_slabs(patch)
+        with reader_of(striped, shrink) as reader:
+            np.testing.assert_equal(reader.read(window), plain.read(window))
 
 
-def test_threads_decode_each_strip_once_when_the_cache_is_too_small(striped, monkeypatch):
+def test_threads_decode_each_strip_once_in_slabs(striped, monkeypatch):
     decoded, decode = [], handles.decode
     monkeypatch.setattr(handles, "decode", lambda *given: decoded.append(given[2].shape[0]) or decode(*given))
-    monkeypatch.setattr(layers, "CACHED_STRIP_BYTES", 0)
-    monkeypatch.setattr(layers, "_MAX_READ_PX", 20_000)
+    in_slabs(monkeypatch)
+    blocks = [Window(x, y, x + 32, y + 32).grown(8) for y in range(0, 128, 32) for x in range(0, 256, 32)]
     with reader_of(striped, 2) as reader, ThreadPoolExecutor(2) as pool:
-        for top in range(0, 128, 32):
-            assert any(
-                list(pool.map(reader.read, [Window(x, top, x + 32, top + 32).grown(8) for x in range(0, 256, 32)]))
-            )
+        assert any(list(pool.map(reader.read, blocks)))
     assert sum(decoded) == 256
 
 

@@ -17,11 +17,12 @@ from overlens.imagery.ground import apply_affine, reproject_extent, reproject_po
 from overlens.imagery.handles import Handles
 from overlens.imagery.lattice import Lattice
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.slabs import CACHED_STRIP_BYTES, Slabs
+from overlens.imagery.slabs import Slabs, needs_slabs
 from overlens.imagery.source import Source
 
-_MAX_READ_PX = 8_000_000  # in one go, however fine the imagery is
-_WIDEST_SLAB_PX = 16_384
+_MAX_READ_PX = 4_000_000  # in one go, however fine the imagery is
+_WIDEST_SLAB_PX = 32_768
+_SAMPLE_ROWS = 160  # a window this low is not one of a row of blocks
 
 
 class Layer:
@@ -31,7 +32,7 @@ class Layer:
         self.grid, self.first = grid, lattice.first
         self._lattice = lattice
         self._fills = [possible_fills(source, lattice, place) for source, place in lattice.members]
-        self._most_striped = max((source for source, _ in lattice.members), key=lambda source: source.strip_bytes(1))
+        self._slabs = self._plan_slabs()
 
     @cached_property
     def outline(self) -> Any:
@@ -75,7 +76,7 @@ class Layer:
 
     def _read_reduced(self, handles: Handles, window: Window) -> tuple[Pixels, Pixels] | None:
         """Return pixels averaged with zero for missing ones, and the valid share of each, out of 255."""
-        if not self._outgrows_cache(window):
+        if self._slabs is None or window.shape[0] <= _SAMPLE_ROWS:
             return self._reduce(handles, window)
         pixels, weight = self._blank(window)
         for slab, found in self._slabs.under(window, partial(self._reduce, handles, alone=True)):
@@ -84,18 +85,15 @@ class Layer:
                     target[part.within(window)] = kept[part.within(slab)]
         return (pixels, weight) if weight.any() else None
 
-    def _outgrows_cache(self, window: Window) -> bool:
-        """Whether the strips under a window are too many to stay cached for the windows beside it."""
-        (rows, cols), source = self._stored(window).shape, self._most_striped
-        return source.strip_bytes(rows * source.step[1]) > CACHED_STRIP_BYTES and cols < source.width
-
-    @cached_property
-    def _slabs(self) -> Slabs:
-        source, extent = self._most_striped, self._lattice.extent
+    def _plan_slabs(self) -> Slabs | None:
+        source = max((source for source, _ in self._lattice.members), key=lambda source: source.strip_bytes(1))
+        if not needs_slabs(source, max(pixels_per_grid_pixel(self.grid, source)) * max(source.step)):
+            return None
+        extent = self._lattice.extent
         (left, top), (right, bottom) = (~self._from_reduced @ corner for corner in (extent[:2], extent[2:]))
         _, stored_cols = source.storage.strip or (0, 0)
         cols = min(math.ceil(stored_cols / source.step[0] / self.reduction[0]) + 1, _WIDEST_SLAB_PX)
-        rows = max(1, _MAX_READ_PX // 2 // (cols * math.prod(self.reduction)))
+        rows = max(1, _MAX_READ_PX // (cols * math.prod(self.reduction)))
         return Slabs(Window(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)), rows, cols)
 
     def _reduce(self, handles: Handles, window: Window, *, alone: bool = False) -> tuple[Pixels, Pixels] | None:

@@ -1,6 +1,7 @@
 """The one path from files to the pixels a network sees, in training and in prediction."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
 import cv2
@@ -17,12 +18,13 @@ from overlens.imagery.handles import Handles
 from overlens.imagery.height import Surface
 from overlens.imagery.layers import build_layers
 from overlens.imagery.mosaic import Mosaic
-from overlens.imagery.slabs import CACHED_STRIP_BYTES
+from overlens.imagery.slabs import needs_slabs
+from overlens.imagery.source import Source
 from overlens.imagery.stretch import Stretch, measure_detail
 
 _SAMPLE_SIDE_PX = 128
 _SAMPLE_PIXELS = 1_000_000
-_LEAST_CACHE_BYTES = 48 << 20
+_CACHE_BYTES = (48 << 20, 400 << 20)
 
 
 class Image(NamedTuple):
@@ -125,10 +127,16 @@ def cells_touching(mosaic: Mosaic, grid: Grid, side: int) -> list[Window]:
 def limited_cache(mosaics: list[Mosaic], grids: list[Grid], rows: int) -> Any:
     """Cap GDAL's cache, which would grow to 5% of memory, at what `rows` grid rows of striped files need."""
     needs = (
-        source.strip_bytes(rows * (grid.gsd / mosaic.gsd if mosaic.gsd else grid.transform.a))
-        # A window can lie on two of a VRT's members.
-        * (2 if source.storage.virtual else 1)
+        _cached_strips(source, grid.gsd / gsd if gsd else grid.transform.a, rows)
         for mosaic, grid in zip(mosaics, grids, strict=True)
-        for source in mosaic.sources
+        for source, gsd in zip_longest(mosaic.sources, mosaic.gsds)
     )
-    return rasterio.Env(GDAL_CACHEMAX=int(_LEAST_CACHE_BYTES + min(max(needs, default=0), CACHED_STRIP_BYTES)))
+    least, most = _CACHE_BYTES
+    return rasterio.Env(GDAL_CACHEMAX=int(min(least + max(needs, default=0), most)))
+
+
+def _cached_strips(source: Source, factor: float, rows: int) -> float:
+    # Threads read slabs side by side, and a window can lie on two of a VRT's members.
+    if needs_slabs(source, factor):
+        return 2 * source.strip_bytes(0)
+    return (2 if source.storage.virtual else 1) * source.strip_bytes(rows * factor)

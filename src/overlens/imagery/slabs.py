@@ -1,7 +1,7 @@
 """Read a striped file in low slabs of its full width, which are kept once they are reduced.
 
-Every window of such a file decodes whole rows. Those under a row of blocks usually stay in GDAL's cache, but with
-fine imagery they do not fit, and each block would decode them all again.
+Every window of such a file decodes whole rows. Those under a row of blocks can stay in GDAL's cache, but with fine
+imagery they are too many, and each block would decode them all again.
 """
 
 import threading
@@ -12,8 +12,15 @@ from itertools import product
 
 from overlens.arrays import Pixels
 from overlens.imagery.grid import Window
+from overlens.imagery.source import Source
 
-CACHED_STRIP_BYTES = 350 << 20  # the most that GDAL's cache is given for strips
+_ROW_OF_BLOCKS_PX = 1024
+_CACHED_BYTES = 100 << 20
+
+
+def needs_slabs(source: Source, factor: float) -> bool:
+    """Whether a file does, on a grid whose pixels are `factor` times as large as those at its full resolution."""
+    return factor > 1.99 and source.strip_bytes(_ROW_OF_BLOCKS_PX * factor) > _CACHED_BYTES
 
 
 @dataclass
@@ -56,7 +63,8 @@ class Slabs:
         with self._lock:
             slabs = [self._kept.pop(each, None) or _Slab(each) for each in windows]
             # A few more stay, for a block of the row above that is still to start.
-            while slabs and len(self._kept) > len(slabs) // 4:
+            room = max(len(tops), _ROW_OF_BLOCKS_PX // rows) * len(lefts) * 5 // 4
+            while slabs and len(self._kept) + len(slabs) > room:
                 self._kept.popitem(last=False)
             self._kept.update(zip(windows, slabs, strict=True))
         return slabs
