@@ -142,11 +142,11 @@ class Fill:
         """Return which pixels match, in a window that may reach into the tiles around."""
         matching = np.zeros(window.shape, dtype=bool)
         own = window.clipped(self._file)
-        pieces = [(self.source, own, own)] if own.area else []
-        if own != window:
-            left, top = self.place[:2]
-            around = self.lattice.pieces(window.moved(left, top))
-            pieces[:0] = ((s, part.moved(-left, -top), at) for _, s, part, at in around if s.path != self.source.path)
+        left, top = self.place[:2]
+        around = self.lattice.pieces(window.moved(left, top)) if own != window else ()
+        pieces = [(file, part.moved(-left, -top), stored) for _, file, part, stored in around if file != self.source]
+        if own.area:
+            pieces.append((self.source, own, own))
         for source, part, stored in pieces:
             found = handles.read(source, stored)
             matching[part.within(window)] = self.matching(found[0]) if found else True  # all masked

@@ -78,6 +78,10 @@ def is_remote(path: str) -> bool:
     return any(map(is_url, rasters_of(path)))
 
 
+def is_vrt(path: str) -> bool:
+    return (path.partition("?")[0] if is_url(path) else path).lower().endswith(".vrt")
+
+
 def _on_a_map(dataset: Any) -> Any:
     return WarpedVRT(
         dataset,

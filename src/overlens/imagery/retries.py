@@ -9,7 +9,7 @@ import rasterio
 
 from overlens.errors import ImageryError
 from overlens.imagery.complaints import GDAL_ERRORS, cause_of
-from overlens.imagery.opening import rasters_of
+from overlens.imagery.opening import is_vrt, rasters_of
 from overlens.imagery.remote import forget, forget_all, pauses
 from overlens.imagery.stac import forget_item, is_item
 from overlens.links import is_url
@@ -45,7 +45,7 @@ def unreadable(path: str, error: Exception, *, remote: bool, place: str = "") ->
 def start_afresh(path: str) -> None:
     """Drop what was fetched of a scene. Some of it may have been cut short, and an item's signatures expire."""
     for raster in rasters_of(path):
-        if raster.partition("?")[0].lower().endswith(".vrt"):
+        if is_vrt(raster):
             forget_all()  # GDAL does not tell which of its members failed
         if is_url(raster):
             forget(raster)

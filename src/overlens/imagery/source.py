@@ -21,14 +21,14 @@ from overlens.imagery.bands import Bands, choose_bands, name_other_bands
 from overlens.imagery.complaints import heeding_damage
 from overlens.imagery.georeference import find_georeference
 from overlens.imagery.ground import WGS84, apply_affine, metres_per_unit
-from overlens.imagery.opening import gdal_settings, is_remote, open_dataset, open_raster
+from overlens.imagery.opening import gdal_settings, is_remote, is_vrt, open_dataset, open_raster
 from overlens.imagery.photos import SIDEWAYS, UPRIGHT, read_orientation
 from overlens.imagery.remote import network_settings
 from overlens.imagery.retries import patiently, require_fresh
 from overlens.imagery.stac import find_item
 from overlens.imagery.storage import Storage, check_storage, decoded_bytes, has_mask, strip_shape
 from overlens.limits import MAX_DECODED_BYTES
-from overlens.links import public_name, without_secrets
+from overlens.links import is_url, public_name, without_secrets
 
 RASTER_SUFFIXES = frozenset(
     (".tif", ".tiff", ".gtiff", ".vrt", ".png", ".jpg", ".jpeg", ".jp2", ".webp", ".bmp", ".img", ".ntf")
@@ -69,12 +69,12 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker in another process may have another working folder."""
-        file = Path(self.path)
-        return vars(self) | ({"path": str(file.absolute())} if "://" not in self.path and file.exists() else {})
+        storage = self.storage._replace(other_files=tuple(map(_absolute, self.storage.other_files)))
+        return vars(self) | {"path": _absolute(self.path), "storage": storage}
 
     @property
     def name(self) -> str:
-        return Path(self.path.partition("?")[0] if "://" in self.path else self.path).name
+        return Path(self.path.partition("?")[0] if is_url(self.path) else self.path).name
 
     @property
     def masked(self) -> bool:
@@ -139,7 +139,7 @@ class Source:
         factor = max((f for f in self.overviews if f <= at_most), default=1)
         if factor == 1:
             return self
-        if self.path.lower().endswith(".vrt"):
+        if is_vrt(self.path):
             return self._reduced_to(self.width // factor, self.height // factor, (factor, factor))
         return patiently(partial(self._overview, self.overviews.index(factor)), self.path, remote=self.storage.remote)
 
@@ -180,6 +180,10 @@ def find_rasters(paths: Iterable[str]) -> list[str]:
             raise ImageryError(f"{path} holds no imagery. Give a raster, or a folder that has some.")
         found.update((Path(file).resolve(), file) for file in files)
     return list(found.values())
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).absolute()) if not is_url(path) and Path(path).exists() else path
 
 
 def _describe(dataset: Any, path: str, bands: Sequence[int] | None, opened: float) -> Source:
@@ -228,7 +232,7 @@ def _describe(dataset: Any, path: str, bands: Sequence[int] | None, opened: floa
 
 
 def _overviews(dataset: Any, path: str) -> tuple[int, ...]:
-    if path.lower().endswith(".vrt"):  # GDAL serves reduced reads from the members' own overviews
+    if is_vrt(path):  # GDAL serves reduced reads from the members' own overviews
         return tuple(f for f in (2, 4, 8, 16, 32) if f <= min(dataset.shape))
     # A JPEG's overviews are shortcuts in its decoder, which the same pixels in another format lack.
     return () if dataset.driver == "JPEG" or isinstance(dataset, WarpedVRT) else tuple(dataset.overviews(1))

@@ -13,7 +13,7 @@ from rasterio.enums import Interleaving, MaskFlags
 
 from overlens.errors import ImageryError
 from overlens.imagery.complaints import GDAL_ERRORS, cause_of
-from overlens.imagery.opening import is_remote, open_raster
+from overlens.imagery.opening import is_remote, is_vrt, open_raster
 from overlens.limits import MAX_DECODED_BYTES, MAX_DEPTH, MAX_PIXELS, MAX_SIDE_PX
 from overlens.links import is_url, public_name
 
@@ -24,6 +24,7 @@ class Storage(NamedTuple):
     strip: tuple[int, int] | None = None  # the rows and columns of one, unless there are tiles
     remote: bool = False  # in whole or in part
     virtual: bool = False  # a VRT
+    other_files: tuple[str, ...] = ()  # its sidecars, its members and theirs
 
 
 def check_storage(dataset: Any, path: str) -> Storage:
@@ -33,14 +34,15 @@ def check_storage(dataset: Any, path: str) -> Storage:
             f"{path} is {dataset.width:,} x {dataset.height:,} pixels, and the limit is {MAX_PIXELS // 10**6:,} "
             f"megapixels and {MAX_SIDE_PX:,} on a side. Split it, or give the files that it is made of."
         )
-    storage = _check_file(dataset, path)
-    if dataset.driver != "VRT":
-        return storage._replace(remote=is_remote(path))
-    with rasterio.Env(GTIFF_GEOREF_SOURCES="NONE"):  # looking up a CRS is most of the cost of opening
-        members = _check_members(dataset, path, set())
-    strips = [each.strip for each in members or [storage] if each.strip and each.strip[1] > _SMALL_FILE_PX]
-    remote = is_remote(path) or any(member.remote for member in members)
-    return Storage(max(strips, key=lambda strip: strip[1], default=None), remote, virtual=True)
+    own = _check_file(dataset, path)
+    if not own.virtual:
+        return own._replace(remote=is_remote(path))
+    with rasterio.Env(GTIFF_GEOREF_SOURCES="PAM"):  # a member's CRS is slow to look up, and not used
+        parts = [own, *_check_members(dataset, own.other_files, path, set())]
+    strips = [part.strip for part in parts if part.strip and part.strip[1] > _SMALL_FILE_PX]
+    files = tuple(dict.fromkeys(file for part in parts for file in part.other_files))
+    widest = max(strips, key=lambda strip: strip[1], default=None)
+    return Storage(widest, remote=is_remote(path) or any(map(is_url, files)), virtual=True, other_files=files)
 
 
 def strip_shape(dataset: Any) -> tuple[int, int] | None:
@@ -59,7 +61,7 @@ def has_mask(dataset: Any, band: int = 1) -> bool:
     return not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags)
 
 
-def other_files(dataset: Any) -> list[str]:
+def _other_files(dataset: Any) -> tuple[str, ...]:
     """Return the public names of a raster's sidecars and members."""
     files = list(dataset.files)
     if dataset.driver == "VRT" and dataset.count and has_mask(dataset):  # GDAL does not list those of a mask
@@ -69,15 +71,7 @@ def other_files(dataset: Any) -> list[str]:
         for name in ElementTree.fromstring(_xml(dataset)).iterfind(".//MaskBand//SourceFilename"):
             if name.text:
                 files.append(posixpath.join(folder, name.text) if name.get("relativeToVRT") == "1" else name.text)
-    return [public_name(file) for file in dict.fromkeys(files) if file != dataset.name]
-
-
-def unseen(files: Iterable[str], seen: set[str]) -> Iterator[str]:
-    """Yield each file once, under whatever name. VRTs can share members, and can be their own."""
-    for file in files:
-        if (key := file if is_url(file) else os.path.realpath(file)) not in seen:
-            seen.add(key)
-            yield file
+    return tuple(public_name(file) for file in dict.fromkeys(files) if file != dataset.name)
 
 
 def _check_file(dataset: Any, path: str) -> Storage:
@@ -93,31 +87,32 @@ def _check_file(dataset: Any, path: str) -> Storage:
     raw = dataset.driver == "ENVI" and dataset.tags(ns="ENVI").get("file_compression", "0") == "0"
     if raw and Path(path).is_file() and Path(path).stat().st_size < decoded_bytes(dataset, dataset.shape):
         raise ImageryError(f"{path} is shorter than its header says. The file is incomplete: get a new copy.")
-    return Storage(strip_shape(dataset))
+    return Storage(strip_shape(dataset), virtual=dataset.driver == "VRT", other_files=_other_files(dataset))
 
 
-def _check_members(dataset: Any, path: str, seen: set[str], depth: int = 0) -> list[Storage]:
+def _check_members(vrt: Any, members: Iterable[str], path: str, seen: set[str], depth: int = 0) -> Iterator[Storage]:
     """GDAL complains of a member that does not open only once in a process, and from then on reads it as black."""
     if depth > MAX_DEPTH:
         raise ImageryError(f"{path} lies over {MAX_DEPTH} VRTs deep. Build one VRT of the files themselves.")
-    found = []
-    for member in unseen(other_files(dataset), seen):
-        if is_url(member):  # a VRT can list thousands, of which an area needs few
-            found.append(Storage(remote=True))
+    for member in members:
+        # A VRT can list thousands of URLs, of which an area needs few. It can also list itself, under any name.
+        key = member if is_url(member) else os.path.realpath(member)
+        if key in seen or (is_url(member) and not is_vrt(member)):
             continue
+        seen.add(key)
         try:
             with open_raster(member) as file:
-                nested = file.driver == "VRT"
-                found += _check_members(file, member, seen, depth + 1) if nested else [_check_file(file, member)]
+                yield (storage := _check_file(file, member))
+                if storage.virtual:
+                    yield from _check_members(file, storage.other_files, member, seen, depth + 1)
         except GDAL_ERRORS as error:
             exists = Path(member).exists()
-            if exists and (member.endswith(".aux.xml") or "VRTRawRasterBand" in _xml(dataset)):
+            if exists and (member.endswith(".aux.xml") or "VRTRawRasterBand" in _xml(vrt)):
                 continue  # no raster by itself
             fault = f"cannot be opened: {cause_of(error)}" if exists else "does not exist"
             raise ImageryError(
                 f"{path} is made of {member}, which {fault}. Restore it, or build the VRT again."
             ) from None
-    return found
 
 
 def _xml(vrt: Any) -> str:
