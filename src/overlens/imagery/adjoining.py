@@ -1,6 +1,6 @@
 """Find which files are tiles of one picture, and which are other views of the same ground."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -62,7 +62,8 @@ def _neighbours(sources: Sequence[Source], max_overlap_px: float) -> tuple[dict[
     same_ground = shared > _SAME_GROUND_IOU * (areas[later] + areas[earlier] - shared)
     narrow = 2 * shared / np.maximum(around, pixel[later]) / pixel[later] <= max_overlap_px
 
-    same, beside = {i: [i] for i in range(len(sources))}, defaultdict(list)
+    same = {i: [i] for i in range(len(sources))}
+    beside: dict[int, list[int]] = {i: [] for i in same}
     for links, chosen in ((same, same_ground), (beside, narrow)):
         for a, b in zip(later[chosen].tolist(), earlier[chosen].tolist(), strict=True):
             links[a].append(b)

@@ -61,7 +61,7 @@ class Slabs:
         lefts = range(left - (left - extent.left) % cols, right, cols)
         windows = [Window(x, y, x + cols, y + rows).clipped(extent) for y, x in product(tops, lefts)]
         with self._lock:
-            slabs = [self._kept.pop(each, None) or _Slab(each) for each in windows]
+            slabs = [self._kept.pop(each, _Slab(each)) for each in windows]
             # A few more stay, for a block of the row above that is still to start.
             room = max(len(tops), _ROW_OF_BLOCKS_PX // rows) * len(lefts) * 5 // 4
             while slabs and len(self._kept) + len(slabs) > room:

@@ -4,6 +4,7 @@ import math
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,6 +65,9 @@ def has_mask(dataset: Any, band: int = 1) -> bool:
 def _other_files(dataset: Any) -> tuple[str, ...]:
     """Return the public names of a raster's sidecars and members."""
     files = list(dataset.files)
+    # That parses vendors' metadata. If it is faulty, rasterio raises GDAL's complaint at the next call such as this.
+    with suppress(*GDAL_ERRORS):
+        _ = dataset.colorinterp
     if dataset.driver == "VRT" and dataset.count and has_mask(dataset):  # GDAL does not list those of a mask
         from xml.etree import ElementTree
 
