@@ -15,8 +15,7 @@ from measure import OVERLENS, arguments, timed
 from overlens.engine.workers import core_count
 from overlens.models.dense import Model
 
-# The output and the options. The land-cover starter is for drones, so the scene is taken for one of theirs.
-_TASKS = {"buildings": ("out.gpkg",), "landcover": ("out.tif", "--gsd", "0.04")}
+_OUTPUTS = {"buildings": "out.gpkg", "landcover": "out.tif"}
 
 
 def repeated(scene: Path, across: int, down: int, path: Path) -> float:
@@ -58,14 +57,15 @@ def bare_rate(side: int) -> float:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--megapixels", type=float, nargs="+", default=[110, 220, 1000], help="the sizes, roughly")
-    parser.add_argument("--task", choices=list(_TASKS), default="buildings")
+    parser.add_argument("--task", choices=list(_OUTPUTS), default="buildings")
     parser.add_argument("--scene", type=Path, help="in place of Namie")
+    parser.add_argument("--gsd", default="0.04", help="for land cover, whose starter is for drones; finer is faster")
     given = parser.parse_args()
     tile = given.scene or given.data / "scenes" / "namie.tif"
     rates = {}
     with tempfile.TemporaryDirectory() as name:
-        output, *options = _TASKS[given.task]
-        scene, output = Path(name, "large.vrt"), Path(name, output)
+        options = ["--gsd", given.gsd] if given.task == "landcover" else []
+        scene, output = Path(name, "large.vrt"), Path(name, _OUTPUTS[given.task])
         for wanted in given.megapixels:
             copies = max(1, wanted / repeated(tile, 1, 1, scene))
             across = math.ceil(math.sqrt(copies))

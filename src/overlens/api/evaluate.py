@@ -1,8 +1,6 @@
 """`overlens.evaluate`."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +70,7 @@ def evaluate(
     )
     if files:
         _require_unlabelled(files, labelled, evaluator.datasets)
-    with nullcontext() if cluster is None else _connected(compute):
+    with compute.connected():
         results, render = evaluator.several(models)
     summary = results[0]
     if len(models) > 1:
@@ -89,14 +87,6 @@ def evaluate(
         with publishing(Path(report), overwrite=overwrite) as draft:
             draft.write_text(render(), encoding="utf-8")
     return summary
-
-
-@contextmanager
-def _connected(compute: Compute) -> Iterator[None]:
-    """A cluster's results pass through a journal. This one is closed as if all went well, since it is not resumed."""
-    with tempfile.TemporaryDirectory() as folder, closing(ExitStack()) as stack:
-        stack.enter_context(compute.resumable(Path(folder, "evaluation")))
-        yield
 
 
 def _task_of(model: str, starter_task: str) -> str:

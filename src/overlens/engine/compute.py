@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ class NoValidPixelError(ImageryError):
 
 
 class Compute:
-    """Maps stages on `workers` threads. Within `resumable` it also keeps a journal, and uses the `cluster`."""
+    """Maps stages on threads. Within `connected` it uses the `cluster`, and within `resumable` a journal too."""
 
     def __init__(self, workers: int | None = None, device: str = "cpu", cluster: "Cluster | None" = None) -> None:
         require_positive(workers=workers)
@@ -41,26 +41,33 @@ class Compute:
         self._journal: Journal | None = None
 
     @contextmanager
+    def connected(self) -> Iterator[None]:
+        with nullcontext() if self._cluster is None else connect(self._cluster, self.workers) as self._client:
+            try:
+                yield
+            finally:
+                self._client = None
+
+    @contextmanager
     def resumable(self, output: Path, *others: Path) -> Iterator[None]:
         """Hold `output` against other runs. Its journal goes if the body succeeds, and otherwise waits for the next.
 
         `others` are further files that the run writes as it goes.
         """
-        with claiming(output) as folder, ExitStack() as stack:
+        with claiming(output) as folder:
             remove_drafts(others)
-            journal, keep = Journal(folder / "journal.sqlite"), False
+            self._journal = journal = Journal(folder / "journal.sqlite")
+            keep = False
             try:
-                self._journal = journal
-                if self._cluster is not None:
-                    self._client = stack.enter_context(connect(self._cluster, self.workers))
-                yield
+                with self.connected():
+                    yield
             except BaseException as error:
                 keep = True  # even if the journal cannot say what it holds
                 if keep := not isinstance(error, NoValidPixelError) and journal.holds_results():
                     log.info("The finished blocks are kept in %s. Run the same command again to carry on.", folder)
                 raise
             finally:
-                self._journal = self._client = None
+                self._journal = None
                 journal.close(keep=keep)
 
     def share_cores(self, model: Any, jobs: int) -> None:
@@ -73,7 +80,7 @@ class Compute:
             return
         total, page = sum(stage.sizes), self._page(stage)
         progress(stage.name, 0, total)
-        with closing(self._on_cluster(stage, page) if page and self._client else self._here(stage, page)) as results:
+        with closing(self._on_cluster(stage, page) if self._client else self._here(stage, page)) as results:
             for done, result in zip(accumulate(stage.sizes), results, strict=True):
                 progress(stage.name, done, total)
                 yield unpack(result) if isinstance(result, Packed) else result
@@ -99,6 +106,6 @@ class Compute:
         with stage.gdal_cache(), Readers(stage.idle_readers) as readers:
             yield from map_in_order(perform, range(len(stage.jobs)), self.workers)
 
-    def _on_cluster(self, stage: Stage[Any, Any], page: Page) -> Generator[Packed, None, None]:
+    def _on_cluster(self, stage: Stage[Any, Any], page: Page | None) -> Generator[Packed, None, None]:
         with closing(Dispatch(self._client, stage, page)) as dispatch:
             yield from dispatch.results()

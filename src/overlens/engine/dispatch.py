@@ -28,7 +28,7 @@ _PATIENCE_S = 60  # time enough for a lost worker to be started again
 
 
 class Dispatch:
-    def __init__(self, client: Any, stage: Stage[Any, Any], page: Page) -> None:
+    def __init__(self, client: Any, stage: Stage[Any, Any], page: Page | None) -> None:
         from distributed import as_completed
 
         self._client, self._count, self._page = client, len(stage.jobs), page
@@ -90,7 +90,7 @@ class Dispatch:
         # They go out in lots, which cost the scheduler far less than as many single ones.
         if jobs and (len(jobs) >= self._threads or jobs.stop == self._count):
             self._started = jobs.stop
-            self._finished |= {job: kept for job in jobs if (kept := self._page.get(job))}
+            self._finished |= {job: kept for job in jobs if self._page and (kept := self._page.get(job))}
             self._submit([job for job in jobs if job not in self._finished])
 
     def _submit(self, jobs: list[int]) -> None:
@@ -107,7 +107,8 @@ class Dispatch:
             job, status = self._running.pop(future), future.status
             if isinstance(reply, bytes):
                 self._finished[job] = Packed(reply)
-                self._page.put(job, self._finished[job])
+                if self._page:
+                    self._page.put(job, self._finished[job])
             elif reply is None:  # from a worker that has just joined
                 again.append(job)
             else:
