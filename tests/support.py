@@ -3,12 +3,14 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 import pyarrow
 import pyogrio
+import pytest
 import rasterio
 import rasterio.features
 import rasterio.warp
@@ -205,3 +207,15 @@ def command(*arguments, **options):
     return subprocess.run(
         [sys.executable, "-m", "overlens", *map(str, arguments)], capture_output=True, text=True, **options
     )
+
+
+@contextmanager
+def files_end_at(size):
+    """As on a full disk, a write past this size fails, whichever library makes it."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from five_tasks import KINDS, after, interrupt
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
-from support import write_brightness_model, write_vectors
+from support import files_end_at, write_brightness_model, write_vectors
 
 import overlens
 from overlens.engine import packing
@@ -68,7 +68,7 @@ def test_after_a_kill_the_lock_is_free_and_the_draft_is_removed(runs, tmp_path):
         "progress=lambda _, done, total: done > total / 2 and os._exit(9))"
     )
     killed = subprocess.run([sys.executable, "-c", script, runs.file, tmp_path / "out.gpkg", runs.bright])
-    assert (killed.returncode, len(hidden(tmp_path))) == (9, 2)
+    assert (killed.returncode, len(list(tmp_path.glob(".*/draft-*")))) == (9, 1)
     summary, written = runs("buildings", tmp_path)
     assert (summary["reused_blocks"] > 5, written, hidden(tmp_path)) == (True, runs.unbroken("buildings"), [])
 
@@ -161,23 +161,11 @@ def test_an_unreadable_block_is_an_error_with_its_place(runs, tmp_path):
     assert not (tmp_path / "out.gpkg").exists()
 
 
-@contextmanager
-def files_at_most(size):
-    """As on a full disk, a write past this size fails, whichever library makes it."""
-    resource = pytest.importorskip("resource")
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
 @pytest.mark.parametrize(("kind", "size"), [("buildings", 20_000), ("buildings", 60_000), ("landcover", 40_000)])
 def test_a_full_disk_keeps_the_old_output_and_the_journal(runs, tmp_path, kind, size):
     runs(kind, tmp_path)
     old = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    with pytest.raises(OutputError, match="cannot be written"), files_at_most(size):
+    with pytest.raises(OutputError, match="cannot be written"), files_end_at(size):
         runs(kind, tmp_path)
     assert {file: file.read_bytes() for file in tmp_path.glob("out*")} == old
     summary, written = runs(kind, tmp_path)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pyogrio
 import pytest
 import shapely
-from support import UTM, write_vectors
+from support import UTM, files_end_at, write_vectors
 
 from overlens.colours import GRADE_COLOURS, STATUS_COLOURS, cover_colours, outline_colours
 from overlens.errors import LabelError, OutputError
@@ -52,17 +52,6 @@ def test_what_is_written_is_read_back(tmp_path, suffix):
     areas, names = contents(path)
     assert (areas[:3], names) == ([100, 200, 36], NAMES)
     assert len(read_vectors(path).shapes) == 4
-
-
-@contextmanager
-def files_end_at(size):
-    resource = pytest.importorskip("resource", reason="only POSIX limits the size of a file")
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # GDAL's

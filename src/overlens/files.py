@@ -1,22 +1,19 @@
 """Find input files, and publish output files whole or not at all."""
 
-import errno
 import os
-import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
+from overlens.claims import put_in_place, recover, scratch_beside
 from overlens.errors import OutputError, OverlensError
 from overlens.links import public_name
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_DRAFT = ".draft"
 _PROBE_BYTES = 8192
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def as_list(paths: PathLike | Iterable[PathLike]) -> list[str]:
@@ -48,6 +45,7 @@ def material_files(mesh: Path) -> list[Path]:
 
 def check_output(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) -> None:
     """Refuse an output that is a folder, or that exists and may not or cannot be replaced."""
+    recover(path)
     if path.is_dir():
         raise OutputError(f"{path} is a folder. Give the name of a file.")
     for taken in (path, *companions):
@@ -110,29 +108,7 @@ def publishing(path: Path, *, overwrite: bool, companions: Sequence[Path] = ()) 
         for file in filter(Path.is_file, (draft, *(folder / companion.name for companion in companions))):
             require_room(file)
         check_output(path, overwrite=overwrite, companions=companions)  # one may have appeared meanwhile
-        try:
-            _rename_together(draft, path, companions)
-        except OSError as error:
-            raise OutputError(
-                f"{path} cannot be put in place: {error.strerror}. Check the disk, and that no program has it open."
-            ) from error
-
-
-@contextmanager
-def scratch_beside(path: Path) -> Iterator[Path]:
-    """Yield a hidden folder on the disk of `path`. If a kill leaves it behind, `remove_drafts` finds it."""
-    # Not by tempfile, whose folders are private. On Windows a file stays so when it is moved out of one.
-    folder = path.parent / f".{path.name}.{os.urandom(4).hex()}{_DRAFT}"
-    with _writing_in(path.parent):
-        folder.mkdir()
-    try:
-        yield folder
-    except OSError as error:
-        if error.errno in _NO_ROOM:
-            raise OutputError(f"{path} cannot be written: {error.strerror}. Make room on the disk.") from error
-        raise
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        put_in_place(draft, path, companions)
 
 
 def require_room(file: Path) -> None:
@@ -141,76 +117,3 @@ def require_room(file: Path) -> None:
         size = stream.tell()
         stream.write(os.urandom(_PROBE_BYTES))  # which no file system can compress
     os.truncate(file, size)
-
-
-def remove_drafts(paths: Collection[Path]) -> None:
-    """Delete what killed runs left of these outputs. No other run may be writing them."""
-    owners = {path.with_name(f".{path.name}") for path in paths}
-    for draft in (draft for folder in {path.parent for path in paths} for draft in folder.glob(f".*.*{_DRAFT}")):
-        if draft.with_suffix("").with_suffix("") in owners:
-            shutil.rmtree(draft, ignore_errors=True)
-
-
-@contextmanager
-def claiming(output: Path) -> Iterator[Path]:
-    """Keep other runs off `output`, and yield a hidden folder that outlives this run if anything is left in it.
-
-    The lock is the operating system's, so even a kill releases it.
-    """
-    from filelock import FileLock, Timeout
-
-    path = Path(os.path.abspath(output))  # noqa: PTH100 (a link is replaced, not followed)
-    folder = path.parent / f".{path.name}.overlens"
-    if path.is_dir() and not folder.exists():  # its parent may not be ours to write in
-        folder = path / ".overlens"
-    lock = FileLock(folder / "lock", timeout=0)
-    with _writing_in(folder.parent):
-        try:
-            folder.mkdir(exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise OutputError(f"Another run is writing {output}. Wait for it, or choose another name.") from None
-    try:
-        remove_drafts([] if path.is_dir() else [path])
-        yield folder
-    finally:
-        lock.release()
-        with suppress(OSError):
-            if all(file.name == "lock" for file in folder.iterdir()):
-                Path(lock.lock_file).unlink(missing_ok=True)
-                folder.rmdir()
-
-
-@contextmanager
-def _writing_in(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise OutputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
-
-
-def _rename_together(draft: Path, path: Path, companions: Sequence[Path]) -> None:
-    """Rename the draft and its companions into place. If one fails, put everything back as it was."""
-    new = [(written, file) for file in companions if (written := draft.with_name(file.name)).exists()]
-    old = [file for file in companions if file.exists()]
-    if not (new or old):
-        draft.replace(path)
-        return
-    # The main file goes first and comes last, so that no kill leaves it with another run's companions.
-    old = [path, *old] if path.exists() else old
-    aside = draft.parent.with_suffix(".old")  # never swept away, as it may be the only copy
-    moves = [*((file, aside / file.name) for file in old), *new, (draft, path)]
-    aside.mkdir()
-    begun = []
-    try:
-        for source, target in moves:
-            begun.append((source, target))
-            source.replace(target)
-    except BaseException:
-        for source, target in reversed(begun):
-            if not source.exists():
-                target.replace(source)
-        aside.rmdir()
-        raise
-    shutil.rmtree(aside, ignore_errors=True)

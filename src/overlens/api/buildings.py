@@ -117,9 +117,8 @@ def buildings(
         require_valid_pixels(search.runs, aoi)
 
     compared = None
-    outputs = [Path(path) for path in (output, spacenet) if path is not None]
     with (
-        compute.resumable(*outputs),
+        compute.resumable(Path(output)),
         submission.writing() if submission else nullcontext(),
         closing(batches()) as found,
     ):

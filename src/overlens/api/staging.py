@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 
 from overlens.api.result import Result
 from overlens.engine.cluster import ClusterError
-from overlens.errors import ImageryError, OverlensError
+from overlens.errors import ImageryError, OutputError, OverlensError
 from overlens.files import PathLike, as_list, require_apart
 from overlens.imagery import held_datasets
 from overlens.imagery.held_arrays import save_array, save_xarray
@@ -148,11 +148,16 @@ class Staging:
                 "or an array of pixels; or for shapes a GeoDataFrame."
             )
         path = self._new(role, f"{stem}.tif")
-        if hasattr(given, "dims"):
-            save_xarray(given, path)
-        else:
-            save_array(given, path, *((self._transform, self._crs) if placing else ()))
-            self._placed |= placing
+        try:
+            if hasattr(given, "dims"):
+                save_xarray(given, path)
+            else:
+                save_array(given, path, *((self._transform, self._crs) if placing else ()))
+                self._placed |= placing
+        except OSError as error:
+            raise OutputError(
+                f"{stem} cannot be copied to {self._folder.parent}: {error}. Make room there, or set TMPDIR."
+            ) from error
         return path
 
     def _require_placed(self) -> None:

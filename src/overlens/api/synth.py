@@ -1,16 +1,16 @@
 """`overlens.synth`."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from overlens.api.labelled import Labelled
 from overlens.engine.workers import core_count
 from overlens.errors import OverlensError, require_positive, require_seed
-from overlens.files import PathLike, as_list, claiming, scratch_beside
-from overlens.labels.boxes.folders import FolderOutput, record_output, recorded_output
+from overlens.files import PathLike, as_list
+from overlens.labels.boxes.folders import record_output, recorded_output
 from overlens.labels.boxes.listing import CONTACT_SHEET, PROVENANCE
 from overlens.labels.boxes.writing import require_apart_from_data
 from overlens.progress import Progress, silent
@@ -64,7 +64,7 @@ def synth(
     datasets = labelled.open("objects", "train")
     require_apart_from_data(folder, [*datasets, *recipe.backgrounds])
 
-    with closing(Synthesiser(datasets, recipe)) as synthesiser, _drafting(destination) as draft:
+    with closing(Synthesiser(datasets, recipe)) as synthesiser, destination.publishing() as draft:
         written = write_images(synthesiser, draft, count, seed, workers or core_count(), progress)
         record_output(draft, _KIND)
     return {
@@ -77,19 +77,6 @@ def synth(
         "notes": [note for dataset in (*datasets, *recipe.backgrounds) for note in dataset.notes] + synthesiser.notes(),
         "seconds": round(time.monotonic() - started, 1),
     }
-
-
-@contextmanager
-def _drafting(destination: FolderOutput) -> Iterator[Path]:
-    """Yield an empty folder that becomes the output. Other runs are kept off, and what a killed one left is removed."""
-    target = destination.path.resolve()
-    claim = target.with_name(f"{target.name}.new")  # a claim on the folder itself would lie in what is replaced
-    with claiming(claim), scratch_beside(claim) as scratch:
-        (draft := scratch / "draft").mkdir()
-        yield draft
-        with destination.publishing() as empty:
-            empty.rmdir()
-            draft.rename(empty)
 
 
 def open_recipe(

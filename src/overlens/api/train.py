@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from overlens.api.labelled import SYNTHESIS_OPTIONS, Labelled, refuse_unsuited
+from overlens.claims import claiming
 from overlens.errors import OverlensError, require_device, require_positive, require_seed
 from overlens.extras import require_extra
-from overlens.files import PathLike, as_list, check_output, claiming, publishing, require_model_name
+from overlens.files import PathLike, as_list, check_output, publishing, require_model_name
 from overlens.imagery.look import LookLike
 from overlens.labels.dataset import Data
 from overlens.labels.names import REVIEWS, TASKS

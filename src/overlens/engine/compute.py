@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
+from overlens.claims import claiming
 from overlens.engine.cluster import Cluster, code_version, connect
 from overlens.engine.dispatch import Dispatch
 from overlens.engine.journal import Journal, Page
@@ -16,7 +17,6 @@ from overlens.engine.readers import Readers
 from overlens.engine.stages import Stage
 from overlens.engine.workers import core_count, map_in_order
 from overlens.errors import ImageryError, require_device, require_positive
-from overlens.files import claiming, remove_drafts
 from overlens.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -49,13 +49,9 @@ class Compute:
                 self._client = None
 
     @contextmanager
-    def resumable(self, output: Path, *others: Path) -> Iterator[None]:
-        """Hold `output` against other runs. Its journal goes if the body succeeds, and otherwise waits for the next.
-
-        `others` are further files that the run writes as it goes.
-        """
+    def resumable(self, output: Path) -> Iterator[None]:
+        """Hold `output` against other runs. Its journal goes if the body succeeds, and otherwise waits for the next."""
         with claiming(output) as folder:
-            remove_drafts(others)
             self._journal = journal = Journal(folder / "journal.sqlite")
             keep = False
             try:

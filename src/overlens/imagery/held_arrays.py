@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 from affine import Affine
 from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
 from overlens.arrays import Mask, Pixels
 from overlens.errors import ImageryError
+from overlens.imagery.geotiffs import writing_geotiff
 
 _MOST_BANDS = 16
 _BLOCK_PX = 256
@@ -73,7 +73,7 @@ def _save(planes: Pixels, path: Path, names: Sequence[str] = (), **profile: Any)
         tags[-1] = ColorInterp.alpha
     masked = np.ma.is_masked(planes)
     storage = {"tiled": True, "bigtiff": "if_safer", "photometric": "minisblack"}
-    with rasterio.open(path, "w", "GTiff", width, height, count, dtype=dtype, **profile, **storage) as file:
+    with writing_geotiff(path, width=width, height=height, count=count, dtype=dtype, **profile, **storage) as file:
         file.colorinterp = tags
         for band, name in enumerate(names, 1):
             file.set_band_description(band, name)

@@ -14,6 +14,7 @@ from rasterio.io import DatasetReader
 
 from overlens.errors import ImageryError
 from overlens.imagery.complaints import GDAL_ERRORS
+from overlens.imagery.geotiffs import copy_as_geotiff
 from overlens.imagery.opening import gdal_settings, open_raster
 from overlens.imagery.photos import UPRIGHT, read_orientation
 from overlens.links import is_url, public_name, without_secrets
@@ -44,8 +45,8 @@ def as_file(dataset: Any, copy: Path) -> str:
                 rasterio.shutil.copyfiles(dataset.name, name := str(copy))  # byte for byte, with its compression
             if (is_url(name) or Path(name).is_file()) and _shows_the_same(name, dataset):
                 return name if is_url(name) else str(Path(name).absolute())
-        rasterio.shutil.copy(dataset, copy, driver="GTiff", tiled=True, bigtiff="if_safer")
-    except GDAL_ERRORS as error:
+        copy_as_geotiff(dataset, copy)
+    except (*GDAL_ERRORS, OSError) as error:
         cause = without_secrets(f"{dataset.name} cannot be copied to {copy.parent}: {error}")
         raise ImageryError(f"{cause} Check that it can be read, and that the disk has room.") from None
     return str(copy)

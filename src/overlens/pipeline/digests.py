@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,8 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from overlens.errors import OutputError
-from overlens.files import files_under, publishing
+from overlens.files import files_under
 
 DIGEST_LENGTH = 24
 
@@ -31,8 +31,14 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, value: Any) -> None:
-    with publishing(path, overwrite=True) as draft:
+    """Several runs may write one file at once, which `publishing` would refuse. The last one's stays."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
         draft.write_text(json.dumps(value), encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def file_digest(path: Path) -> str:
@@ -73,7 +79,7 @@ class Contents:
         """Save what was learnt here, and take in what other processes have saved."""
         self._known = (read_json(self._memo) or {}) | self._learnt
         if self._learnt:
-            with suppress(OSError, OutputError):  # the disk is full or, on Windows, another run is reading it
+            with suppress(OSError):  # the disk is full or, on Windows, another run is reading it
                 write_json(self._memo, self._known)
                 self._learnt = {}
 

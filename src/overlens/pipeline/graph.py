@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from overlens.errors import OutputError, OverlensError
+from overlens.errors import OverlensError
 from overlens.models.lookup import STARTERS
 from overlens.pipeline.cache import Cache, changed_meanwhile
 from overlens.pipeline.code import Code
@@ -141,7 +141,7 @@ class Graph:
         """Keep the recipes, to explain later what has changed since."""
         recipes = self._earlier | {self.describe(step): self._recipe(step) for step in self.done}
         if recipes != self._earlier:
-            with suppress(OSError, OutputError):
+            with suppress(OSError):
                 write_json(self._history, recipes)
 
     def _ready(self, step: Step) -> bool:

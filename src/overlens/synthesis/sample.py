@@ -7,10 +7,10 @@ from affine import Affine
 
 from overlens.arrays import Floats, Pixels
 from overlens.files import publishing
+from overlens.imagery.geotiffs import write_geotiff
 from overlens.imagery.ground import apply_affine
 from overlens.imagery.source import RENDERED
 from overlens.labels.output import Features, VectorOutput
-from overlens.synthesis.geotiff import write_geotiff
 from overlens.synthesis.render import render_town
 from overlens.synthesis.town import Building, plan_town
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 import rasterio.features
 import shapely
 from affine import Affine
@@ -18,6 +17,7 @@ from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from overlens.errors import ImageryError
+from overlens.imagery.geotiffs import writing_geotiff
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.imagery.opening import open_dataset
 from overlens.imagery.source import Source
@@ -80,7 +80,7 @@ class ImageFolder:
         try:
             with ExitStack() as closing:
                 old = open_dataset(source.path, closing)
-                new = closing.enter_context(rasterio.open(path, "w", dtype=old.dtypes[0], nodata=old.nodata, **layout))
+                new = closing.enter_context(writing_geotiff(path, dtype=old.dtypes[0], nodata=old.nodata, **layout))
                 if old.colorinterp[0] == ColorInterp.palette:
                     new.write_colormap(1, old.colormap(1))
                 new.colorinterp, new.descriptions = old.colorinterp, old.descriptions

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from overlens.claims import claiming, put_in_place, recover, scratch_beside
 from overlens.errors import OutputError
-from overlens.files import scratch_beside
 
 _WINDOWS_DEVICE = r"(?i:con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|$)"  # with any extension
 
@@ -21,6 +21,7 @@ class FolderOutput(NamedTuple):
     is_earlier_output: Callable[[Path], bool]  # nothing else is ever deleted
 
     def check(self) -> None:
+        recover(self.path.resolve())
         if self.path.exists() and not self.path.is_dir():
             raise OutputError(f"{self.path} is a file. Give the name of a folder.")
         if Path.cwd().is_relative_to(self.path.resolve()):
@@ -40,13 +41,11 @@ class FolderOutput(NamedTuple):
         self.check()
         target = self.path.resolve()
         try:
-            with scratch_beside(target) as scratch:
+            with claiming(target, beside=True), scratch_beside(target) as scratch:
                 (draft := Path(scratch, "new")).mkdir()
                 yield draft
                 self.check()  # something may have appeared meanwhile
-                if target.exists():
-                    target.replace(Path(scratch, "old"))
-                draft.replace(target)
+                put_in_place(draft, target)
         except OSError as error:
             raise OutputError(f"{self.path} cannot be written: {error}. Check the disk and the name.") from error
 

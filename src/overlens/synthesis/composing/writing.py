@@ -16,6 +16,7 @@ import shapely
 from overlens.arrays import Pixels
 from overlens.colours import YELLOW
 from overlens.engine.workers import map_in_order
+from overlens.imagery.geotiffs import write_geotiff
 from overlens.imagery.picture import encode_picture
 from overlens.labels.boxes.folders import printable
 from overlens.labels.boxes.formats import yolo
@@ -24,7 +25,6 @@ from overlens.labels.boxes.sheets import Sheet, Sheets, box_corners
 from overlens.progress import Progress
 from overlens.synthesis.composing.parts import Composite
 from overlens.synthesis.composing.synthesiser import Synthesiser
-from overlens.synthesis.geotiff import write_geotiff
 
 FORMAT = 1
 

@@ -15,7 +15,7 @@ from rasterio.errors import RasterioError
 
 from overlens.arrays import Ids
 from overlens.errors import OutputError
-from overlens.files import require_room
+from overlens.imagery.geotiffs import writing_geotiff
 from overlens.imagery.grid import Grid, Window
 from overlens.labels.class_tags import name_classes
 from overlens.models.card import NO_DATA, LandCoverCard
@@ -31,7 +31,7 @@ class Canvas:
         layout = {"width": cols, "height": rows, "count": 1, "dtype": "uint8", "nodata": NO_DATA}
         place = {"crs": grid.crs, "transform": None if grid.transform.is_identity else grid.transform}
         storage = {"tiled": True, "sparse_ok": True, "compress": "packbits", "bigtiff": "yes"}
-        with self._open("w", driver="GTiff", **layout, **place, **storage):
+        with self._open("w", **layout, **place, **storage):
             pass
 
     def write(self, window: Window, values: Ids) -> None:
@@ -72,10 +72,8 @@ class Canvas:
     @contextmanager
     def _open(self, mode: str, **profile: Any) -> Iterator[Any]:
         try:
-            with rasterio.open(self.path, mode, **profile) as dataset:
+            with rasterio.open(self.path) if mode == "r" else writing_geotiff(self.path, mode, **profile) as dataset:
                 yield dataset
-            if mode != "r":
-                require_room(self.path)
         except (RasterioError, CPLE_BaseError) as error:
             raise OutputError(f"{self.path} cannot be written: {error.__cause__ or error} Check the disk.") from error
 

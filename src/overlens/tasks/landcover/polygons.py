@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from overlens.files import scratch_beside
+from overlens.claims import scratch_beside
 from overlens.imagery.grid import Window
 from overlens.imagery.ground import apply_affine, reproject
 from overlens.labels.output import Features

@@ -12,7 +12,7 @@ import numpy as np
 
 from overlens.engine.workers import map_in_order
 from overlens.errors import OutputError
-from overlens.files import check_output, publishing, remove_drafts, require_apart
+from overlens.files import check_output, publishing, require_apart
 from overlens.models.card import NO_DATA
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress
@@ -65,7 +65,6 @@ class RasterOutput:
         self, patches: Iterable[Patch], model: LandCoverModel, *, confidence: bool, workers: int, progress: Progress
     ) -> None:
         first, *others = (each for file in self.files.values() for each in (file, *companions(file)))
-        remove_drafts(self.files.values())
         with ExitStack() as stack:
             if not self._path.exists():
                 stack.callback(_remove_if_empty, self._path)
