@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 MAPLIBRE := src/overlens/app/static/vendor/maplibre-gl.mjs
 
-.PHONY: demo test browser
+.PHONY: demo test browser benchmark
 
 demo: .venv/core.installed
 	$(BIN)/overlens demo $(if $(SCENE),"$(SCENE)") --overwrite
@@ -14,6 +14,11 @@ test: .venv/dev.installed browser
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# ROWS chooses rows and takes the options of speed.py: make benchmark ROWS="buildings-namie --full"
+DATA ?= $(or $(OVERLENS_DATA),../shared/data)
+benchmark: .venv/dev.installed browser
+	set -f; $(BIN)/python benchmarks/speed.py "$(DATA)" $(ROWS)
 
 # The tests take a Chromium on the PATH, or else Playwright's own.
 browser: .venv/dev.installed

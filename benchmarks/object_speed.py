@@ -12,8 +12,9 @@ import pyogrio
 import rasterio
 import shapely
 from affine import Affine
-from measure import OVERLENS, peer, timed
+from measure import OVERLENS, timed
 from scale import repeated
+from timing.peers import peer_command
 
 import overlens
 from overlens.boxes import Detections, from_bounds
@@ -57,13 +58,8 @@ def against_peers(scene, labelled, lean, yolo, folder):
     commands = {
         "default.geojson": (*ours, lean, "--overwrite", "-o"),
         "same.geojson": (*ours, folder / "wrapped.onnx", "--overwrite", "-o"),
-        "geodeep.geojson": (peer("geodeep", "geodeep==0.9.13") / "geodeep", scene, same, "-q", "-o"),
-        "sahi.json": (
-            peer("sahi", "sahi==0.12.8 onnxruntime") / "python",
-            Path(__file__).with_name("sahi_run.py"),
-            scene,
-            same,
-        ),
+        "geodeep.geojson": (*peer_command("GeoDeep"), "objects", scene, same),
+        "sahi.json": (*peer_command("SAHI"), "objects", scene, same),
     }
     for name, command in commands.items():
         timing = timed(*command, folder / name, repeats=3)

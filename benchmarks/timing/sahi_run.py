@@ -1,7 +1,6 @@
-"""Run a YOLOv5-layout ONNX file through SAHI with its defaults, in SAHI's own environment: SCENE MODEL OUT.json"""
+"""SAHI with an ONNX file in YOLOv5's layout, or with an untrained detector of torchvision's."""
 
 import json
-import sys
 from pathlib import Path
 
 import cv2
@@ -39,8 +38,17 @@ class OnnxYolo(DetectionModel):
         self._object_prediction_list_per_image = [found]
 
 
-scene, model, output = sys.argv[1:]
-detector = OnnxYolo(model, confidence_threshold=LEAST_SCORE, device="cpu")
-result = get_sliced_prediction(scene, detector, WINDOW, WINDOW, verbose=0)
-rows = [[*each.bbox.to_xyxy(), each.score.value, each.category.id] for each in result.object_prediction_list]
-Path(output).write_text(json.dumps(np.array(rows, dtype=float).tolist()))
+def open_detector(model):
+    if model != "torchvision":
+        return OnnxYolo(model, confidence_threshold=LEAST_SCORE, device="cpu")
+    from sahi.models.torchvision import TorchVisionDetectionModel
+    from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_fpn
+
+    network = fasterrcnn_mobilenet_v3_large_fpn(weights_backbone=None, min_size=WINDOW)
+    return TorchVisionDetectionModel(model=network, device="cpu")
+
+
+def detect(scene, detector, output):
+    result = get_sliced_prediction(scene, detector, WINDOW, WINDOW, verbose=0)
+    rows = [[*each.bbox.to_xyxy(), each.score.value, each.category.id] for each in result.object_prediction_list]
+    Path(output).write_text(json.dumps(np.array(rows, dtype=float).tolist()))
