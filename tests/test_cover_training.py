@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import rasterio
 import shapely
@@ -89,6 +90,17 @@ def test_from_keeps_what_the_parent_knew_of_shared_classes(tmp_path, learnt):
     (tmp_path / "names.csv").write_text("id,name\n40,class-40\n20,class-20\n10,class-10\n")
     train(other, tmp_path / "m.onnx", "", from_model=model, classes=tmp_path / "names.csv", steps=1)
     assert overlens.evaluate(tmp_path / "m.onnx", other)["miou"] > 0.8
+
+
+def test_frozen_norms_keep_their_statistics_while_the_weights_learn(tmp_path):
+    parent = Path(__file__).with_name("stored") / "format-1-landcover.onnx"
+    config = "[training]\ncrop = 64\nbatch = 2\nfreeze_norms = true\n"
+    train(masked(tmp_path / "data", range(2)), tmp_path / "m.onnx", config, from_model=parent, steps=5)
+    before, after = ({t.name: t for t in onnx.load(path).graph.initializer} for path in (parent, tmp_path / "m.onnx"))
+    changed = [name for name in before if name in after and before[name] != after[name]]
+    assert any("running_var" in name for name in after)
+    assert any("weight" in name for name in changed)
+    assert not any("running_" in name for name in changed)
 
 
 def test_scribbles_and_height_tell_apart_what_looks_the_same(tmp_path):

@@ -31,6 +31,12 @@ class Learner:
         if accelerator.scaler:
             self._parts["scaler"] = accelerator.scaler
 
+    def freeze_norms(self) -> None:
+        """Train with the statistics that prediction uses, so that a batch can be one or two large crops."""
+        for layer in self.network.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+
     def forward(self, images: Floats, *further: Floats) -> Tensor:
         with self._accelerator.autocast():
             return call(self.network, images, *further)

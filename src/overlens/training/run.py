@@ -103,6 +103,7 @@ class Run:
         learning_rate: float,
         weight_decay: float,
         must_beat_start: bool,
+        freeze_norms: bool = False,
         closing_checks: int = 1,
         rate: Callable[[float], float] = linear_decay,
     ) -> dict[str, Any]:
@@ -151,6 +152,8 @@ class Run:
             if must_beat_start and validation.enough and not saved:
                 check(network.eval(), 0)
             learner = Learner(network, weight_decay, accelerator)
+            if freeze_norms:
+                learner.freeze_norms()
             if saved:
                 resume(saved)
             with sparing_depthwise(network, accelerator):

@@ -22,6 +22,7 @@ class CoverTrainingConfig(OptimiserConfig):
         default=(PhaseConfig(epochs=3), PhaseConfig(epochs=2, lovasz=0.7)), min_length=1
     )
     schedule: Literal["linear", "one-cycle"] = "linear"
+    freeze_norms: bool = False
     patience: int | None = Field(default=None, ge=1)
     zoom: Range = (0.8, 1.25)  # the pixels of the imagery in one of a crop's
     turns: Turns = "any"

@@ -87,6 +87,7 @@ def train_landcover(
         validation,
         learning_rate=settings.rate(fine_tuning=parent is not None),
         weight_decay=settings.weight_decay,
+        freeze_norms=settings.freeze_norms,
         must_beat_start=parent is not None and parent.card.classes == card.classes,
         rate=phases.one_cycle if settings.schedule == "one-cycle" else linear_decay,
     )
