@@ -21,6 +21,7 @@ _LONGEST_SHADOW_PX = 32
 _LOSSY_SLACK = 4
 _EDGE_SOUGHT_PX = 1024
 _LEAST_STEP = 0.08  # from a collar to the picture, as a share of white
+_CORNERS_OF_A_COLLAR = 3
 _WHITES = {"uint8": 255, "uint16": 65535}
 
 
@@ -63,6 +64,7 @@ class Fill:
     place: Window  # of the file in its lattice
     _blank: bool | None = None
     _in_a_corner: bool | None = None
+    _all_around: bool | None = None
 
     @property
     def tagged(self) -> bool:
@@ -76,12 +78,10 @@ class Fill:
     def is_in_use(self, handles: Handles, window: Window, matching: Mask) -> bool:
         """Whether it is the nodata value, or a collar has it in a corner. Corners in hand are not read again."""
         if self._in_a_corner is None and not self.tagged:
-            width, height = self.source.width, self.source.height
-            corners = (Window(x, y, x + 1, y + 1) for y in (0, height - 1) for x in (0, width - 1))
             self._in_a_corner = any(
                 (matching[corner.within(window)] if corner.clipped(window).area else self._read(handles, corner)).any()
                 and self._is_collar(handles, corner)
-                for corner in corners
+                for corner in _corners(self._file)
             )
         return self.tagged or bool(self._in_a_corner)
 
@@ -89,13 +89,14 @@ class Fill:
         """Return the window's matching pixels that are fill, following patches out of it until their size is plain."""
         if self._is_tile and matching.all() and self._is_blank(handles):
             return matching
-        missing, doubtful = self._judge(window, matching)
+        missing, doubtful = self._judge(handles, window, matching)
         margin = 8
         while doubtful.any():
             left, top, cols, rows = cv2.boundingRect(doubtful.view(np.uint8))
             part = Window(window.left + left, window.top + top, window.left + left + cols, window.top + top + rows)
             around = part.grown(min(margin, self._surely)).clipped(self._picture)
-            large, cut = (mask[part.within(around)] for mask in self._judge(around, self._read(handles, around)))
+            verdicts = self._judge(handles, around, self._read(handles, around))
+            large, cut = (mask[part.within(around)] for mask in verdicts)
             missing[part.within(window)] |= large & doubtful[part.within(window)]
             doubtful[part.within(window)] &= cut
             margin *= 6
@@ -118,20 +119,28 @@ class Fill:
                 return bool(np.median(steps) > _LEAST_STEP * _WHITES[self.source.dtype])
         return True
 
-    def _judge(self, window: Window, matching: Mask) -> tuple[Mask, Mask]:
+    def _judge(self, handles: Handles, window: Window, matching: Mask) -> tuple[Mask, Mask]:
         """Return the patches that are surely fill, and the others that the window cuts short."""
         _, patches, stats, _ = cv2.connectedComponentsWithStats(matching.view(np.uint8))
         starts, sizes = stats[:, :2] + window[:2], stats[:, 2:4]
         boxes, length = np.hstack([starts, starts + sizes]), sizes.max(axis=1)
         on_edge = boxes == self._picture
         # A small tile holds only a short piece of a collar. A roof may be as long, though.
-        piece = self._longest if self._maybe_roofs else min(self._file.shape) / 2
+        surrounded = self._maybe_roofs and self._surrounds(handles)
+        piece = self._longest if self._maybe_roofs and not surrounded else min(self._file.shape) / 2
         large = (length >= self._surely) | (on_edge.any(axis=1) & (length >= min(self._longest, piece)))
-        if self.tagged:
+        if self.tagged or surrounded:
             large |= on_edge[:, ::2].any(axis=1) & on_edge[:, 1::2].any(axis=1)
         cut = ((boxes == window) & ~on_edge).any(axis=1) & ~large
         large[0] = cut[0] = False  # the picture around the patches
         return large.take(patches), cut.take(patches)
+
+    def _surrounds(self, handles: Handles) -> bool:
+        """Whether it is in most corners of the picture, as around a drone's survey of any size. Roofs hardly are."""
+        if self._all_around is None:
+            corners = sum(self._read(handles, corner).item() for corner in _corners(self._picture))
+            self._all_around = corners >= _CORNERS_OF_A_COLLAR
+        return self._all_around
 
     def _is_blank(self, handles: Handles) -> bool:
         if self._blank is None:
@@ -185,3 +194,8 @@ class Fill:
         if source.placed_by:
             gsd = max(source.pixel_metres(source.unit_metres(*source.outline.centroid.coords[0])))
         return int(np.clip(_LONGEST_ROOF_M / gsd, _LONGEST_SHADOW_PX, _LONGEST_PX))
+
+
+def _corners(window: Window) -> list[Window]:
+    left, top, right, bottom = window
+    return [Window(x, y, x + 1, y + 1) for y in (top, bottom - 1) for x in (left, right - 1)]
