@@ -1,6 +1,7 @@
 """Collars, band orders, the antimeridian, archives and typing slips give the right result, or a message that helps."""
 
 import csv
+import json
 import zipfile
 
 import numpy as np
@@ -60,6 +61,16 @@ def test_other_white_collars(tmp_path, bright):
     lossy = collared(255).save(tmp_path / "b.tif", compress="jpeg", photometric="ycbcr")
     assert (valid_in(lossy) != ~COLLAR).mean() < 0.01
     assert len(find(collared(255).save(tmp_path / "c.tif", nodata=255), tmp_path, model=bright)[0]) == 2
+
+
+@pytest.mark.parametrize(("gsd", "overviews"), [(0.4, ()), (0.1, ()), (0.1, [2, 4])])
+def test_a_small_survey_has_a_white_collar_all_around(tmp_path, bright, gsd, overviews):
+    survey = np.hypot(ROWS - 210, COLS - 190) < 225
+    pixels = np.where(survey, 30, 255).astype(np.uint8)
+    pixels[160:240, 160:240] = 255
+    scene = Scene(np.array([pixels] * 3), Affine(gsd, 0, 500_000, 0, -gsd, 5_000_000))
+    shapes, _ = find(scene.save(tmp_path / "a.tif", overviews=overviews), tmp_path, model=bright)
+    assert shapely.area(shapes).tolist() == [pytest.approx((80 * gsd) ** 2, rel=0.15)]
 
 
 def test_a_plain_picture_has_no_collar(tmp_path):
@@ -223,6 +234,24 @@ def test_unreadable_vectors_say_why(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(LabelError, match=cause):
         read_vectors(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        ('"Feature"', '"feature"', "feature 2 has the `type` 'feature'"),
+        ('"type": "Feature",', "", "feature 2 has no `type`"),
+        ('"Polygon"', '"Poligon"', "feature 2 .* Did you mean 'Polygon'"),
+    ],
+)
+def test_no_feature_is_lost_to_a_misspelt_type(tmp_path, right, wrong, cause):
+    feature = json.dumps({"type": "Feature", "properties": {"coordinates": 1}, "geometry": HOUSE[0].__geo_interface__})
+    collection = '{"type": "FeatureCollection", "features": [%s, %s]}'
+    (path := tmp_path / "a.geojson").write_text(collection % (feature, feature))
+    assert len(read_vectors(path).shapes) == 2
+    path.write_text(collection % (feature, feature.replace(right, wrong)), encoding="utf-8-sig")
+    with pytest.raises(LabelError, match=cause):
+        read_vectors(path)
 
 
 @pytest.mark.parametrize(
