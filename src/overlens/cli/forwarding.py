@@ -10,7 +10,7 @@ from overlens.cli.terminal import reporting, show
 
 def forward(arguments: Mapping[str, Any], function: Callable[..., Summary], in_words: Callable[[Summary], str]) -> None:
     """`arguments` is the command's `locals()`, before it has made any of its own."""
-    options = {**arguments, "bands": band_numbers(arguments["bands"])}
+    options = {name: band_numbers(value) if name.endswith("bands") else value for name, value in arguments.items()}
     as_json = options.pop("json")
     with reporting() as progress:
         summary = function(**options, progress=progress)

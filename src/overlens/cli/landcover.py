@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import overlens
+from overlens.cli.forwarding import forward
 from overlens.cli.layout import Summary, table
 from overlens.cli.options import (
     Aoi,
@@ -21,9 +22,7 @@ from overlens.cli.options import (
     Scenes,
     Tile,
     Workers,
-    band_numbers,
 )
-from overlens.cli.terminal import reporting, show
 
 
 def landcover(
@@ -44,25 +43,7 @@ def landcover(
     json: Json = False,
 ) -> None:
     """Name every pixel: roof, paving, grass, tree, water, car."""
-    with reporting() as progress:
-        summary = overlens.landcover(
-            scenes,
-            output,
-            model=model,
-            confidence=confidence,
-            dsm=dsm,
-            gsd=gsd,
-            bands=band_numbers(bands),
-            aoi=aoi,
-            layer=layer,
-            tile=tile,
-            workers=workers,
-            device=device,
-            cluster=cluster,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, landcover_in_words, as_json=json)
+    forward(locals(), overlens.landcover, landcover_in_words)
 
 
 def landing(
@@ -80,22 +61,11 @@ def landing(
     json: Json = False,
 ) -> None:
     """Find clear spots for a drone to land on, far from people, vehicles, water and obstacles."""
-    with reporting() as progress:
-        summary = overlens.landing(
-            cover,
-            output,
-            radius=radius,
-            count=count,
-            clear=clear.split(",") if clear else None,
-            avoid=avoid.split(",") if avoid else None,
-            min_confidence=min_confidence,
-            dsm=dsm,
-            max_slope=max_slope,
-            gsd=gsd,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, landing_in_words, as_json=json)
+    forward(locals() | {"clear": _names(clear), "avoid": _names(avoid)}, overlens.landing, landing_in_words)
+
+
+def _names(text: str | None) -> list[str] | None:
+    return text.split(",") if text else None
 
 
 def landcover_in_words(summary: Summary) -> str:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import overlens
 from overlens.cli import summaries
+from overlens.cli.forwarding import forward
 from overlens.cli.options import (
     Aoi,
     Bands,
@@ -29,9 +30,7 @@ from overlens.cli.options import (
     SecondLook,
     Tile,
     Workers,
-    band_numbers,
 )
-from overlens.cli.terminal import reporting, show
 
 MinScore = Annotated[float | None, Option(metavar="S", help="From 0 to 1. By default the model's own.")]
 
@@ -62,31 +61,7 @@ def buildings(
     json: Json = False,
 ) -> None:
     """Find building footprints."""
-    with reporting() as progress:
-        summary = overlens.buildings(
-            scenes,
-            output,
-            model=model or "starter",
-            flips=flips,
-            fine=fine,
-            min_score=min_score,
-            outlines=outlines,
-            existing=existing,
-            spacenet=spacenet,
-            look=look,
-            gsd=gsd,
-            bands=band_numbers(bands),
-            dsm=dsm,
-            aoi=aoi,
-            layer=layer,
-            tile=tile,
-            workers=workers,
-            device=device,
-            cluster=cluster,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, summaries.buildings, as_json=json)
+    forward(locals() | {"model": model or "starter"}, overlens.buildings, summaries.buildings)
 
 
 def damage(
@@ -116,34 +91,7 @@ def damage(
     json: Json = False,
 ) -> None:
     """Grade the damage to each building."""
-    with reporting() as progress:
-        summary = overlens.damage(
-            post,
-            output,
-            pre=pre or None,
-            footprints=footprints,
-            model=model,
-            localiser=localiser,
-            mask=mask,
-            zones=zones,
-            zone_column=zone_column,
-            picture=picture,
-            xview2=xview2,
-            align=align,
-            embeddings=embeddings,
-            pre_bands=band_numbers(pre_bands),
-            gsd=gsd,
-            bands=band_numbers(bands),
-            aoi=aoi,
-            layer=layer,
-            tile=tile,
-            workers=workers,
-            device=device,
-            cluster=cluster,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, summaries.damage, as_json=json)
+    forward(locals() | {"pre": pre or None}, overlens.damage, summaries.damage)
 
 
 def objects(
@@ -169,30 +117,7 @@ def objects(
     json: Json = False,
 ) -> None:
     """Put boxes around objects."""
-    with reporting() as progress:
-        summary = overlens.objects(
-            scenes,
-            output,
-            model=model,
-            min_score=min_score,
-            second_look=second_look,
-            hierarchy=hierarchy,
-            xview=xview,
-            dota=dota,
-            coco=coco,
-            coco_ids=coco_ids,
-            gsd=gsd,
-            bands=band_numbers(bands),
-            aoi=aoi,
-            layer=layer,
-            tile=tile,
-            workers=workers,
-            device=device,
-            cluster=cluster,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, summaries.objects, as_json=json)
+    forward(locals(), overlens.objects, summaries.objects)
 
 
 def classify(
@@ -213,25 +138,7 @@ def classify(
     json: Json = False,
 ) -> None:
     """Say what kind of site each polygon is."""
-    with reporting() as progress:
-        summary = overlens.classify(
-            scenes,
-            output,
-            sites=sites,
-            model=model,
-            mask=mask,
-            embeddings=embeddings,
-            gsd=gsd,
-            bands=band_numbers(bands),
-            aoi=aoi,
-            layer=layer,
-            workers=workers,
-            device=device,
-            cluster=cluster,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    show(summary, summaries.classify, as_json=json)
+    forward(locals(), overlens.classify, summaries.classify)
 
 
 def demo(
@@ -241,6 +148,4 @@ def demo(
     json: Json = False,
 ) -> None:
     """Find the buildings in a rendered town, and score them."""
-    with reporting() as progress:
-        summary = overlens.demo(scene, output, overwrite=overwrite, progress=progress)
-    show(summary, summaries.demo, as_json=json)
+    forward(locals(), overlens.demo, summaries.demo)
