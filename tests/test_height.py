@@ -11,7 +11,8 @@ from support import HALF_METRE, UTM, Scene, painted
 from overlens.errors import ImageryError
 from overlens.imagery.describe import missing_bands
 from overlens.imagery.grid import Scale, Window, plan_grid
-from overlens.imagery.height import encode_height, read_elevation
+from overlens.imagery.handles import Handles
+from overlens.imagery.height import Surface, encode_height
 from overlens.imagery.mosaic import open_mosaics, shared_roles
 from overlens.imagery.reader import Reader
 
@@ -101,7 +102,8 @@ def test_holes_are_zero_and_do_not_disturb_the_rest(fill, nodata, tmp_path):
     assert np.abs(codes(dsm).astype(int) - np.where(hole, 0, encode_height(TRUE))).max() <= 1
     assert not codes(dsm)[hole].any()
     reader = reader_of(dsm)
-    elevation = read_elevation(reader.mosaic.dsm, reader.grid, reader.grid.window)
+    with Handles() as handles:
+        elevation = Surface(reader.mosaic.dsm, reader.grid, handles).elevation(reader.grid.window)
     np.testing.assert_allclose(elevation, np.where(hole, np.nan, TRUE + SLOPE), atol=0.01)
 
 

@@ -1,6 +1,7 @@
 """Arrays, open data sets and GeoDataFrames as inputs, and results that read themselves back."""
 
 import base64
+import copy
 import gc
 import json
 import pickle
@@ -11,6 +12,7 @@ from pathlib import Path
 import cv2
 import geopandas
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import shapely
@@ -18,7 +20,7 @@ from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.vrt import WarpedVRT
-from support import HALF_METRE, UTM, agreement, painted
+from support import HALF_METRE, UTM, agreement, painted, write_vectors
 from test_landcover import FINE, blobs, scene_of, write_colour_model
 
 import overlens
@@ -147,6 +149,7 @@ def test_a_data_set_is_not_confused_with_another_file_of_its_name(found, tmp_pat
         (SCENE.pixels, {"aoi": [0, 0, 9, 9]}, "of type list"),
         ("scene.tif", PLACE, "no scene is one"),
         (None, {}, "of type NoneType"),
+        (SCENE.pixels, {"aoi": pd.DataFrame({"x": [1]})}, "aoi is of type DataFrame"),
     ],
 )
 def test_refusals_leave_nothing_behind(scene, options, message, found, scratch):
@@ -158,17 +161,17 @@ def test_refusals_leave_nothing_behind(scene, options, message, found, scratch):
 def test_temporary_files_last_as_long_as_the_result(found, scratch):
     gc.disable()
     try:
-        result = found(SCENE.pixels, gsd=0.5)
+        result = copy.deepcopy(found(SCENE.pixels, gsd=0.5, min_score=np.float32(0.5)))
         assert json.loads(json.dumps(result)) == result == pickle.loads(pickle.dumps(result))
         assert result.to_geopandas()["area_m2"].sum() == pytest.approx(700, rel=0.05)
-        copy = pickle.loads(pickle.dumps(result))
+        unpickled = pickle.loads(pickle.dumps(result))
         del result
         assert not any(scratch.iterdir())
     finally:
         gc.enable()
     with pytest.raises(OverlensError, match="is gone"):
-        copy.to_geopandas()
-    assert "no picture" in copy._repr_html_()
+        unpickled.to_geopandas()
+    assert "no picture" in unpickled._repr_html_()
 
 
 @pytest.mark.parametrize("suffix", ["gpkg", "geojson", "fgb", "parquet", "shp", "csv"])
@@ -189,6 +192,7 @@ def test_every_format_reads_back_in_the_scenes_crs(suffix, found, tmp_path):
 def test_frames_keep_their_order_and_columns(disaster):
     columns = {"levels": [1, "2;3", None], 7: ["=a", "007", "c"], "centre": geopandas.GeoSeries(disaster.shapes[:3])}
     frame = geopandas.GeoDataFrame(columns, geometry=disaster.shapes[:3], crs=disaster.crs).to_crs(4326)
+    frame["bin"], frame["month"] = pd.cut([1, 5, 9], [0, 4, 10]), pd.Period("2024-05")
     frame.index = frame.index.rename("osmid") + 10
     before, place = frame.copy(), {"transform": disaster.before.transform, "crs": disaster.crs}
     result = overlens.damage(
@@ -196,7 +200,7 @@ def test_frames_keep_their_order_and_columns(disaster):
     )
     graded = result.to_geopandas()
     assert graded["damage"].tolist() == disaster.grades[:3]
-    assert graded[["osmid", "levels", "7"]].iloc[1].tolist() == [11, "2;3", "007"]
+    assert graded[["osmid", "levels", "7", "bin", "month"]].iloc[1].tolist() == [11, "2;3", "007", "(4, 10]", "2024-05"]
     assert frame.equals(before)
     assert "<b>1</b> destroyed" in result._repr_html_()
 
@@ -258,6 +262,21 @@ def test_objects_are_found_in_an_array_as_in_its_file(tmp_path):
     assert "<img" in result._repr_html_()
 
 
-def test_inspect_takes_an_array(scratch):
+def test_a_result_is_evaluated_and_its_frame_is_refused(found, tmp_path):
+    data = [SCENE.save(tmp_path / "a.tif"), write_vectors(tmp_path / "a.gpkg", apply_affine(HOUSES, HALF_METRE))]
+    result = found(data[0])
+    assert overlens.evaluate(result, data)["f1"] == 1
+    frame = result.to_geopandas()
+    for function, *arguments in (
+        (overlens.evaluate, frame, data),
+        (overlens.train, "buildings", [data[0], frame], tmp_path / "m.onnx"),
+        (overlens.view, frame),
+    ):
+        with pytest.raises(OverlensError, match="of type GeoDataFrame"):
+            function(*arguments)
+
+
+def test_inspect_takes_an_array_or_a_frame(scratch):
+    assert overlens.inspect(geopandas.GeoDataFrame(geometry=HOUSES, crs=UTM))["polygons"] == 2
     assert overlens.inspect(SCENE.pixels, **PLACE)["scenes"][0]["run_at_size"] == [160, 128]
     assert not any(scratch.iterdir())

@@ -27,7 +27,7 @@ from overlens.errors import ImageryError
 from overlens.imagery.dates import find_capture
 from overlens.imagery.grid import Window, own_grid
 from overlens.imagery.handles import Handles
-from overlens.imagery.height import read_elevation
+from overlens.imagery.height import Surface
 from overlens.imagery.identity import identity
 from overlens.imagery.mosaic import open_mosaics
 from overlens.imagery.source import open_source
@@ -245,8 +245,18 @@ def test_a_dsm_and_the_sample_of_four_bands_outlast_a_dropped_connection(site, t
     dropped = set()
     site.fault = lambda r: "drop" if in_the_pixels(r) and r.path not in dropped and not dropped.add(r.path) else None
     (mosaic,) = open_mosaics([f"{site.url}/a.tif"], dsm=f"{site.url}/dsm.tif")
-    np.testing.assert_allclose(read_elevation(mosaic.dsm, own_grid(mosaic), Window(0, 0, 256, 256)), NOISE.pixels[0])
+    with Handles() as handles:
+        elevation = Surface(mosaic.dsm, own_grid(mosaic), handles).elevation(Window(0, 0, 256, 256))
+    np.testing.assert_allclose(elevation, NOISE.pixels[0])
     assert len(dropped) == 2
+
+
+def test_a_pickled_result_holds_no_secret(site, tmp_path, bright):
+    NOISE.save(tmp_path / "a.tif", **COG)
+    result = overlens.buildings(f"{site.url}/a.tif{SIGNATURE}", model=bright)
+    assert SECRET.encode() not in pickle.dumps(result)
+    assert "a pickle leaves out" in pickle.loads(pickle.dumps(result))._repr_html_()
+    assert "<img" in result._repr_html_()
 
 
 def test_a_server_without_ranges_is_refused(site, tmp_path):

@@ -35,6 +35,14 @@ def did_you_mean(typed: str, known: Iterable[str], *, quote: Callable[[str], str
     return f"Did you mean {quote(names[nearest[0]])}? " if nearest else ""
 
 
+def require_paths(**options: object) -> None:
+    """Refuse an array, an open data set or a frame, alone or in a list, where only files will do."""
+    for name, given in options.items():
+        for each in given if isinstance(given, list | tuple) else [given]:
+            if getattr(each, "ndim", 0) > 1 or hasattr(each, "crs"):
+                raise OverlensError(f"{name} is of type {type(each).__name__}. Save it to a file, and give the path.")
+
+
 def require_score(min_score: float | None) -> None:
     if min_score is not None and not 0 <= min_score <= 1:
         raise OverlensError(f"--min-score is {min_score}. Give a number from 0 to 1.")

@@ -1,5 +1,6 @@
 """`overlens.evaluate`."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from overlens.api.evaluations import HEADLINES, Evaluator, is_footprints
 from overlens.api.labelled import Labelled
 from overlens.engine.cluster import Cluster
 from overlens.engine.compute import Compute
-from overlens.errors import LabelError, ModelError, OverlensError
+from overlens.errors import LabelError, ModelError, OverlensError, require_paths
 from overlens.files import PathLike, as_list, check_report, publishing
 from overlens.imagery.look import LookLike
 from overlens.models.runtime import read_card
@@ -55,10 +56,11 @@ def evaluate(
     or `after` images or `both`, `look` is the imagery's (angle, azimuth), and `flips` and `fine` are as for
     `buildings`. So are `device` and `cluster`, for any task.
     """
+    require_paths(model=model, data=data, against=against, aoi=aoi, dsm=dsm)
     compute = Compute(workers, device, cluster)
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete, look)
     check_report(report, overwrite=overwrite)
-    models = [str(model), *(as_list(against) if against else [])]
+    models = [model := os.fspath(model), *(as_list(against) if against else [])]
     task, files = _task_of(models[0], "buildings"), list(filter(is_footprints, models))
     for other in models[1:]:
         if (its := _task_of(other, task)) != task:

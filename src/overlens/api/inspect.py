@@ -8,7 +8,7 @@ import shapely
 from affine import Affine
 
 from overlens.api.labelled import Labelled
-from overlens.api.staging import Scene, Staging, staged
+from overlens.api.staging import Layer, Scene, Staging, staged
 from overlens.errors import ImageryError, OverlensError, require_positive
 from overlens.files import PathLike, files_under
 from overlens.imagery.describe import assumptions, describe_mosaic
@@ -30,7 +30,7 @@ from overlens.models.runtime import read_card
 
 @staged
 def inspect(
-    path: Scene,
+    path: Scene | Layer,
     *,
     model: PathLike = "starter",
     transform: Affine | None = None,
@@ -50,7 +50,7 @@ def inspect(
     """
     require_positive(gsd=gsd)
     staging = Staging(transform, crs)
-    path = staging.scene(path)
+    path = staging.scene_or_layer(path)
     name = public_name(str(path))
     file = Path(name)
     if file.suffix.lower() == ".onnx" or (name in starter_names() and not file.exists()):

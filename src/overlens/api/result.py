@@ -1,8 +1,9 @@
 """`overlens.Result`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import rasterio
@@ -13,6 +14,22 @@ from overlens.imagery.mosaic import Mosaic
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+
+
+@dataclass(frozen=True)
+class _Behind:
+    """What a result has besides its summary. Copies share it."""
+
+    mosaics: Sequence[Mosaic]
+    keeps: object = None
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle may be saved or passed on, and remote imagery would take its signatures and passwords along."""
+        sources = (source for mosaic in self.mosaics for source in mosaic.sources_and_dsm)
+        return _Behind, (() if any(source.storage.remote for source in sources) else self.mosaics,)
 
 
 class Result(dict[str, Any]):
@@ -26,8 +43,7 @@ class Result(dict[str, Any]):
     ) -> None:
         """For rasters, `mosaics` has one for each. `keeps` owns the temporary files."""
         super().__init__(summary)
-        self._mosaics, self._crs, self._keeps = mosaics, crs, keeps
-        self._folder = Path.cwd()
+        self._behind, self._crs, self._folder = _Behind(mosaics, keeps), crs, Path.cwd()
 
     def __fspath__(self) -> str:
         return str(self._file(self["rasters"][0] if len(self.get("rasters", ())) == 1 else self["output"]))
@@ -64,6 +80,12 @@ class Result(dict[str, Any]):
             return preview.as_html(self, preview.draw_layer(self, self._file(self["output"]), self._mosaics, self._crs))
         except OverlensError as error:
             return preview.as_html(self, preview.Drawing(None, {}, f"There is no picture. {error}"))
+
+    @property
+    def _mosaics(self) -> Sequence[Mosaic]:
+        if not self._behind.mosaics:
+            raise OverlensError(f"{self['output']} is of remote imagery, which a pickle leaves out. Run again.")
+        return self._behind.mosaics
 
     def _rasters(self) -> list[Path]:
         return [self._file(name) for name in self.get("rasters", ())]

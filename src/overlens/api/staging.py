@@ -1,5 +1,6 @@
 """Give a call files in place of the arrays, data sets and frames that its user holds in memory."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -73,8 +74,8 @@ class Staging:
         self._placed = self._handed_over = False
         _call.get().push(self._close)
 
-    def scene(self, given: Scene) -> PathLike:
-        path = self._raster(given, "array", "array")
+    def scene_or_layer(self, given: Scene | Layer) -> PathLike:
+        path = self.file(given, "frame") if hasattr(given, "to_crs") else self._raster(given, "array", "array")
         self._require_placed()
         return path
 
@@ -110,6 +111,8 @@ class Staging:
     def result(self, summary: dict[str, Any], mosaics: Sequence[Mosaic], crs: str | None) -> Result:
         """Return the result, which keeps the files from now on."""
         self._handed_over = True
+        # As --json prints it, even if an option was one of NumPy's numbers.
+        summary = json.loads(json.dumps(summary, default=lambda value: value.tolist()))
         summary["notes"] = [self._plainly(note) for note in summary["notes"]]
         return Result(summary, mosaics, crs, keeps=self)
 
@@ -142,10 +145,10 @@ class Staging:
             self.originals += held_datasets.files_behind(given)
             name = held_datasets.file_name(given) or f"{stem}.tif"
             return held_datasets.as_file(given, self._new(role, name))
-        if not _is_array(given):
+        if not _is_array(given) or hasattr(given, "columns"):
             raise OverlensError(
-                f"An input is of type {type(given).__name__}. Give a path; or for imagery an open rasterio data set "
-                "or an array of pixels; or for shapes a GeoDataFrame."
+                f"{'A scene' if placing else role} is of type {type(given).__name__}. "
+                "Give a path; or for imagery an open rasterio data set or an array; or for shapes a GeoDataFrame."
             )
         path = self._new(role, f"{stem}.tif")
         try:

@@ -11,7 +11,7 @@ from typing import Any
 
 from overlens.api.labelled import SYNTHESIS_OPTIONS, Labelled, refuse_unsuited
 from overlens.claims import claiming
-from overlens.errors import OverlensError, require_device, require_positive, require_seed
+from overlens.errors import OverlensError, require_device, require_paths, require_positive, require_seed
 from overlens.extras import require_extra
 from overlens.files import PathLike, as_list, check_output, publishing, require_model_name
 from overlens.imagery.look import LookLike
@@ -74,6 +74,7 @@ def train(
     """
     options, started = dict(locals()), time.monotonic()
     _check_request(task, Path(output), options)
+    require_paths(data=data, aoi=aoi, dsm=dsm)
     labelled = Labelled(as_list(data), gsd, bands, layer, class_column, object_size, classes, dsm, aoi, complete, look)
     # Libraries are imported late, so that the seconds they take count against `minutes`, and torch last of all.
     from overlens.training.config import read_config

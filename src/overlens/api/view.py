@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from overlens.errors import require_positive
+from overlens.errors import require_paths, require_positive
 from overlens.extras import require_extra
 from overlens.files import PathLike, as_list
 
@@ -25,6 +25,7 @@ def view(
     `port` is by default 8420, or any free one if that is taken. A `host` other than loopback needs the token
     in the address that is printed.
     """
+    require_paths(paths=paths)
     require_positive(gsd=gsd, workers=workers)
     require_extra("app")
     from overlens.app.catalogue import Options

@@ -31,12 +31,6 @@ def encode_height(metres: Floats) -> Pixels:
     return np.asarray(np.nan_to_num(np.log1p(metres.clip(0, TALLEST_M)) * _CODES_PER_LOG + 1.5), dtype=np.uint8)
 
 
-def read_elevation(dsm: Dsm, grid: Grid, window: Window) -> Floats:
-    """Return float32 metres at the centres of a window's pixels, and NaN where the DSM has no data."""
-    with Handles() as handles:
-        return Surface(dsm, grid, handles).elevation(window)
-
-
 class Surface:
     """A DSM on a grid, for any number of threads.
 
@@ -55,6 +49,7 @@ class Surface:
         self._finding = threading.Lock()
 
     def elevation(self, window: Window) -> Floats:
+        """Return float32 metres at the centres of a window's pixels, and NaN where the DSM has no data."""
         return self._sample(window, self._top)
 
     def height(self, window: Window) -> Pixels:

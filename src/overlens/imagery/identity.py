@@ -26,7 +26,7 @@ def identity(mosaic: Mosaic) -> str:
     stated = mosaic.stated_gsd, mosaic.roles, mosaic.dsm, mosaic.look, mosaic.sun_azimuth
     digest = hashlib.sha256(repr(stated).encode())
     files: list[str] = []
-    for source in _sources(mosaic):
+    for source in mosaic.sources_and_dsm:
         digest.update(repr(source).encode())
         files += _files_behind(source)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
@@ -38,13 +38,9 @@ def identity(mosaic: Mosaic) -> str:
 
 def fingerprint(mosaic: Mosaic) -> str:
     """Return a digest of a mosaic's local files that their copies on another machine share."""
-    local = (source for source in _sources(mosaic) if not is_url(source.path))
+    local = (source for source in mosaic.sources_and_dsm if not is_url(source.path))
     files = (file for source in local for file in _files_behind(source) if not is_url(file))
     return hashlib.sha256(b"".join(_file_version(file, dated=False) or b"absent" for file in files)).hexdigest()
-
-
-def _sources(mosaic: Mosaic) -> tuple[Source, ...]:
-    return (*mosaic.sources, mosaic.dsm.source) if mosaic.dsm else mosaic.sources
 
 
 def _files_behind(source: Source) -> list[str]:

@@ -37,6 +37,10 @@ class Mosaic:
     stated_sun: float | None = None
 
     @property
+    def sources_and_dsm(self) -> tuple[Source, ...]:
+        return (*self.sources, self.dsm.source) if self.dsm else self.sources
+
+    @property
     def name(self) -> str:
         others = len(self.sources) - 1
         return self.sources[0].path + (f" (with {others} adjoining)" if others else "")

@@ -21,22 +21,23 @@ def save_frame(frame: Any, path: Path) -> None:
     try:
         frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind in "iu")
         for name, column in frame.drop(columns=frame.geometry.name).items():
-            if not _fits_arrow(column):
+            if not _is_plain(column):
                 frame[name] = column.astype(object).map(str, na_action="ignore")
         frame.rename(columns=str).to_parquet(path, index=False)
     except (ValueError, AttributeError) as error:
-        raise LabelError(f"{path.stem} cannot be used: {error} Give one column of shapes, and unique names.") from error
+        cause = str(error).rstrip(". ")
+        raise LabelError(f"{path.stem} cannot be used: {cause}. Give one column of shapes, and unique names.") from None
 
 
-def _fits_arrow(column: Any) -> bool:
-    """A second column of shapes does not, nor one that mixes numbers, text and lists, as OpenStreetMap's do."""
+def _is_plain(column: Any) -> bool:
+    """Whether one of Arrow's own types holds it. None holds shapes, periods, bins, or OpenStreetMap's mixed values."""
     if column.dtype.name == "geometry":
         return False
     try:
-        pyarrow.array(column)
+        kind = pyarrow.array(column).type
     except (pyarrow.ArrowException, OverflowError):
         return False
-    return True
+    return not isinstance(getattr(kind, "value_type", kind), pyarrow.BaseExtensionType)
 
 
 def read_output(path: Path, crs: str | None) -> Table:
