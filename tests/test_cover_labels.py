@@ -366,6 +366,7 @@ def test_class_tables(suffix, text, entries, tmp_path):
         ("id,name\n1,a\n,b", "'b' has no id"),
         ("id,name\nx,a", "not a whole number"),
         ("name,r,g,b\na,0,0,300", "not a colour"),
+        ("name,r,g,b\na,#DIV/0!,70,70", "not a colour"),
     ],
 )
 def test_a_bad_table_says_why(text, cause, tmp_path):

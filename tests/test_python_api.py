@@ -193,6 +193,7 @@ def test_frames_keep_their_order_and_columns(disaster):
     columns = {"levels": [1, "2;3", None], 7: ["=a", "007", "c"], "centre": geopandas.GeoSeries(disaster.shapes[:3])}
     frame = geopandas.GeoDataFrame(columns, geometry=disaster.shapes[:3], crs=disaster.crs).to_crs(4326)
     frame["bin"], frame["month"] = pd.cut([1, 5, 9], [0, 4, 10]), pd.Period("2024-05")
+    frame["h3"], frame["s2"] = np.uint64(2**59 + 1), np.uint64(2**63 + 1)
     frame.index = frame.index.rename("osmid") + 10
     before, place = frame.copy(), {"transform": disaster.before.transform, "crs": disaster.crs}
     result = overlens.damage(
@@ -201,6 +202,7 @@ def test_frames_keep_their_order_and_columns(disaster):
     graded = result.to_geopandas()
     assert graded["damage"].tolist() == disaster.grades[:3]
     assert graded[["osmid", "levels", "7", "bin", "month"]].iloc[1].tolist() == [11, "2;3", "007", "(4, 10]", "2024-05"]
+    assert (graded["h3"][0].item(), graded["s2"][0]) == (2**59 + 1, str(2**63 + 1))
     assert frame.equals(before)
     assert "<b>1</b> destroyed" in result._repr_html_()
 

@@ -62,6 +62,8 @@ def _writable(columns: Any) -> Any:
     for i, field in enumerate(columns.schema):
         if types.is_dictionary(field.type) or types.is_string_view(field.type):
             plain = columns[i].cast(getattr(field.type, "value_type", "string"))
+        elif types.is_uint64(field.type):  # GDAL would round ids, such as H3's and S2's, to floats
+            plain = columns[i].cast("int64" if (pyarrow.compute.max(columns[i]).as_py() or 0) < 2**63 else "string")
         elif types.is_nested(field.type) or types.is_null(field.type) or types.is_duration(field.type):
             values = columns[i].to_pylist()
             plain = pyarrow.array(

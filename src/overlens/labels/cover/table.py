@@ -155,12 +155,11 @@ def _colour(text: str) -> Colour | None:
     >>> [_colour(text) for text in ("#FF8000", "(255, 128, 0)", "")]
     [(255, 128, 0), (255, 128, 0), None]
     """
-    code = _HEX.fullmatch(text)
-    parts = (
-        list(bytes.fromhex(code[1]))
-        if code
-        else [float(part) for part in re.findall(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?", text)]
-    )
+    parts: list[float] = []
+    if code := _HEX.fullmatch(text):
+        parts += bytes.fromhex(code[1])
+    elif "#" not in text:  # as in a spreadsheet's #DIV/0!
+        parts += map(float, re.findall(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?", text))
     if text and (len(parts) not in (3, 4) or any(part not in range(256) for part in parts[:3])):
         raise ValueError(f"{text!r} is not a colour, with red, green and blue from 0 to 255")
     return (int(parts[0]), int(parts[1]), int(parts[2])) if text else None
