@@ -23,7 +23,7 @@ from overlens.imagery.source import Source
 
 Result = TypeVar("Result")
 
-_failed: set[str] = set()  # the paths of reads that did
+_failed: set[str] = set()  # the paths that could not be read
 
 
 class _NoLongerOpens(ImageryError):
