@@ -15,6 +15,7 @@ from overlens.models.forest import Forest
 from overlens.tasks.buildings.neighbours import fit_together
 from overlens.tasks.buildings.outlines import smooth, trace
 from overlens.tasks.buildings.rims import find_rims
+from overlens.tasks.buildings.runs import Runs
 from overlens.tasks.buildings.squaring import regularise
 from overlens.tasks.buildings.targets import MAX_OFFSET_PX
 from overlens.tasks.buildings.traits import OFFSET, PIXEL_TRAITS, pixel_traits, rate
@@ -45,14 +46,11 @@ def find_pieces(prediction: Prediction, thresholds: Thresholds) -> list[Piece]:
     crossings = find_crossings(ids, window, core)
 
     inside = core.within(window)
-    rows, cols = np.divmod(np.flatnonzero(ids[inside] > 0), core.shape[1])
-    rows, cols = rows + inside[0].start, cols + inside[1].start
-    order = np.argsort(ids[rows, cols], kind="stable")
-    rows, cols = rows[order], cols[order]
-    numbers, starts, sizes = np.unique(ids[rows, cols], return_index=True, return_counts=True)
-    traits = pixel_traits(prediction.probabilities, ids, rows, cols)
-    means = (np.add.reduceat(traits, starts, axis=1, dtype=float) / sizes).T
-    bounds = np.column_stack([end.reduceat(axis, starts) for end in (np.minimum, np.maximum) for axis in (cols, rows)])
+    if not (built := ids[inside] > 0).any():
+        return []
+    runs = Runs(ids[inside], built)
+    numbers, sizes, bounds = runs.numbers, runs.sizes, runs.bounds() + [inside[1].start, inside[0].start] * 2
+    means = np.column_stack([runs.means(trait) for trait in pixel_traits(prediction.probabilities, ids, inside, built)])
     rims = find_rims(prediction, ids, thresholds.body, numbers)
 
     kept = np.flatnonzero((sizes >= MIN_AREA_PX) | np.isin(numbers, list(crossings)))

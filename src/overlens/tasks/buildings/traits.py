@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import shapely
 
-from overlens.arrays import Floats, Ids, Shapes
+from overlens.arrays import Floats, Ids, Mask, Shapes
 from overlens.errors import ModelError
 from overlens.models.dense import MAPS
 from overlens.models.forest import Forest
@@ -16,36 +16,36 @@ FEATURES = (*PIXEL_TRAITS, "area", "compactness", "solidity", "squareness", "nar
 OFFSET = slice(len(PIXEL_TRAITS), None)
 
 _NEAR_PX = 4
+_AROUND = [(down * _NEAR_PX, across * _NEAR_PX) for down, across in np.ndindex(3, 3) if (down, across) != (1, 1)]
 
 
-def pixel_traits(output: Floats, ids: Ids, rows: Ids, cols: Ids) -> Floats:
-    """Return (traits, pixels) for these pixels of a network's output, and after them any offsets."""
-    values = output[:, rows, cols]
+def pixel_traits(output: Floats, ids: Ids, inside: tuple[slice, slice], chosen: Mask) -> list[Floats]:
+    """Return each trait, and after them any offsets, for the `chosen` pixels of the part `inside` of an output."""
+    values = [plane[inside][chosen] for plane in output]
     body, edge, contact = values[:MAPS]
 
     def around(plane: Floats, reach: int) -> Floats:
-        return np.asarray(cv2.blur(plane, (2 * reach + 1,) * 2, borderType=cv2.BORDER_REPLICATE)[rows, cols])
+        return np.asarray(cv2.blur(plane, (2 * reach + 1,) * 2, borderType=cv2.BORDER_REPLICATE)[inside][chosen])
 
-    own, everywhere = ids[rows, cols], np.ascontiguousarray(output[0])
-    steps = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
-    near = np.array(
-        [
-            ids[(rows + _NEAR_PX * down).clip(0, len(ids) - 1), (cols + _NEAR_PX * across).clip(0, ids.shape[1] - 1)]
-            for down, across in steps
-        ]
-    )
+    own, everywhere = ids[inside][chosen], np.ascontiguousarray(output[0])
+    padded = cv2.copyMakeBorder(ids, *[_NEAR_PX] * 4, cv2.BORDER_REPLICATE)
+    same, built = np.zeros((2, len(own)), dtype=np.uint8)
+    for top, left in _AROUND:
+        near = padded[top:, left:][inside][chosen]
+        same += near == own
+        built += near > 0
     traits = (
         body,
         body > 0.9,
         edge,
         contact,
         body * (1 - edge) * (1 - contact),
-        edge * (near == own).all(axis=0),
+        edge * (same == len(_AROUND)),
         around(cv2.min(everywhere, 1 - everywhere), _NEAR_PX),
-        ((near != own) & (near > 0)).mean(axis=0),
+        (built - same) / np.float32(len(_AROUND)),
         around(everywhere, REACH_PX - 1),
     )
-    return np.vstack([*traits, values[MAPS:]])
+    return [*traits, *values[MAPS:]]
 
 
 def describe(outlines: Shapes, means: Floats) -> Floats:
