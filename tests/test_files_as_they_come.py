@@ -270,6 +270,13 @@ def test_a_mistyped_config_key_gets_the_nearest(tmp_path, kind, text, hint):
         read_config(tmp_path / "a.toml", kind)
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value type")
+def test_a_dash_for_a_coordinate_is_no_point_and_not_zero(tmp_path):
+    (tmp_path / "sites.csv").write_text("Lon,Lat\n-,10\n3,.\n0,4\n 1.5 ,0\n")
+    points = shapely.from_wkb(read_table(tmp_path / "sites.csv", points=True).store.wkb.to_pylist())
+    assert points.tolist() == [None, None, shapely.Point(0, 4), shapely.Point(1.5, 0)]
+
+
 def test_csv_output_carries_no_formula(tmp_path):
     texts = ["=1+1", "+1", "-1", "@A1", "\t=1"]
     features = Features(np.repeat(HOUSE, len(texts)), {"=name": texts})

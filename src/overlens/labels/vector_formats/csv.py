@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import shapely
+
 from overlens.errors import LabelError
 from overlens.imagery.ground import WGS84
 from overlens.labels import ogr
@@ -27,9 +29,22 @@ def _read(path: Path, request: Request) -> Rows:
     info = pyogrio.read_info(name)
     options = {} if info["geometry_type"] else _point_options(path, list(info["fields"]))
     columns, wkb, crs = ogr.read_layer(path, name, **options)
+    if options:
+        wkb = _without_dashes(wkb, columns, list(options.values()))
     if len(wkb) and wkb.null_count == len(wkb):
         raise LabelError(f"{path} has no row with readable coordinates. Give decimal degrees, or valid WKT.")
     return Rows(as_typed(columns), wkb, WGS84 if options else crs)
+
+
+def _without_dashes(wkb: Any, columns: Any, axes: list[str]) -> Any:
+    """GDAL reads a lone `-` or `.` as a coordinate of 0. Like an empty cell, it means that there is no point."""
+    import pyarrow
+
+    points = wkb.to_numpy(zero_copy_only=False)
+    shapes, names = shapely.from_wkb(points), {name.lower(): name for name in columns.column_names}
+    for axis, coordinates in zip(axes, (shapely.get_x(shapes), shapely.get_y(shapes)), strict=True):
+        points[(coordinates == 0) & columns[names[axis]].is_null().to_numpy()] = None
+    return pyarrow.array(points, "large_binary")
 
 
 def _write(journal: Journal, path: Path) -> None:
