@@ -1,6 +1,11 @@
 """Prediction on a real Dask scheduler and its workers."""
 
+import multiprocessing
+import os
 import shutil
+import signal
+import time
+import weakref
 from pathlib import Path
 
 import pytest
@@ -10,7 +15,9 @@ from five_tasks import KINDS, after, interrupt
 from overlens.engine import cluster as connecting
 from overlens.engine import dispatch, serving
 from overlens.engine.cluster import ClusterError
+from overlens.engine.stages import Stage
 from overlens.errors import ImageryError
+from overlens.links import public_name, whole_url
 
 distributed = pytest.importorskip("distributed")
 
@@ -78,6 +85,23 @@ def test_another_version_on_a_worker_is_refused(runs, client, tmp_path, monkeypa
         runs("buildings", tmp_path, cluster=client)
 
 
+def fail_on(_, url):
+    raise RuntimeError(f"no luck with {whole_url(url)}")
+
+
+def test_a_worker_hides_the_signature_in_any_error_and_drops_an_abandoned_stage(monkeypatch, caplog):
+    monkeypatch.setattr(serving, "_ABANDONED_S", 0.5)
+    monkeypatch.setattr(serving.rasterio.env, "set_gdal_config", lambda *_: None)
+    stage = Stage("", fail_on, [public_name("https://host.invalid/a.tif?sig=TOP-SECRET")], [1], [], 1)
+    serving.receive("token", serving.wrap(stage))
+    said = str(serving.perform("token", 0)), caplog.text
+    assert all("no luck" in each and "TOP-SECRET" not in each for each in said)
+    held, deadline = weakref.ref(serving._held["token"]), time.monotonic() + 20
+    while held():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def test_workers_come_and_go(runs, tmp_path, monkeypatch):
     monkeypatch.setattr(connecting, "_FIRST_WORKER_S", 0.2)
     monkeypatch.setattr(connecting, "_CONNECT_S", 3)
@@ -94,19 +118,34 @@ def test_workers_come_and_go(runs, tmp_path, monkeypatch):
         monkeypatch.setattr(dispatch, "_CHECK_EVERY_S", 0.05)
         with pytest.raises(ClusterError, match="no workers left"):
             runs("buildings", tmp_path, **options, progress=after(2, own.kill_worker))
+
+        def lose_scheduler(stage, done, total):
+            own.scheduler.kill()
+            while client.status != "closed":  # as when this process is busy between two stages
+                time.sleep(0.05)
+
+        monkeypatch.setattr(connecting, "_require_workers", lambda _: None)
+        with (
+            distributed.Client(own.address, timeout=3, set_as_default=False) as client,
+            pytest.raises(ClusterError, match="connection to the cluster was lost"),
+        ):
+            runs("buildings", tmp_path, cluster=client, progress=lose_scheduler)
     monkeypatch.setattr(connecting, "_CONNECT_S", 0.2)
     with pytest.raises(ClusterError, match="No Dask scheduler answers"):
         runs("buildings", tmp_path, **options)
     assert runs("buildings", tmp_path)[0]["reused_blocks"] >= 2
 
 
-def test_a_local_cluster_listens_on_loopback_only(runs, tmp_path):
+def test_a_local_cluster_listens_on_loopback_only_and_leaves_ctrl_c_to_the_client(runs, tmp_path, capfd):
     import psutil
 
     def listening():
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         hosts.update(c.laddr.ip for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN)
+        for worker in multiprocessing.active_children() if os.name == "posix" else ():
+            os.kill(worker.pid, signal.SIGINT)
 
     hosts = set()
     assert runs("buildings", tmp_path, cluster="local", progress=after(1, listening))[1] == runs.unbroken("buildings")
     assert hosts == {"127.0.0.1"}
+    assert "Traceback" not in capfd.readouterr().err

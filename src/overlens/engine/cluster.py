@@ -19,6 +19,8 @@ Cluster: TypeAlias = "str | Client"  # a scheduler's address, "local", or a clie
 
 _CONNECT_S = _FIRST_WORKER_S = 10
 _LOOPBACK = "127.0.0.1"
+# Ctrl-C reaches the workers too, and each would print a traceback. The client closes them.
+_LEAVE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 class ClusterError(OverlensError):
@@ -68,6 +70,7 @@ def _local_cluster(workers: int) -> Any:
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},  # its health checks would still take port 8787
         memory_limit=0,  # an equal share of memory is too little for a large model
+        preload=[_LEAVE_CTRL_C],
         silence_logs=logging.CRITICAL,
     )
 

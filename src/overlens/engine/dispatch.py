@@ -49,8 +49,12 @@ class Dispatch:
                         self._arrivals.thread_condition.wait_for(self._arrivals.has_ready, _CHECK_EVERY_S)
                     self._attend(job)
                 yield self._finished.pop(job)
-        except OSError as error:
-            raise _lost(error) from None
+        except Exception as error:
+            # What a client that has lost its scheduler raises depends on when it did.
+            gone = isinstance(error, OSError | CancelledError) or self._client.status != "running"
+            if isinstance(error, OverlensError) or not gone:
+                raise
+            raise ClusterError("The connection to the cluster was lost. Check its scheduler.") from None
 
     def close(self) -> None:
         """Leave nothing of the stage on the cluster."""
@@ -80,7 +84,7 @@ class Dispatch:
             self._alive = now
         elif now - self._alive > _PATIENCE_S:
             cause = "has stopped sending results" if threads else "has no workers left"
-            raise ClusterError(f"The cluster {cause}. Check it, and run the same command again to carry on.")
+            raise ClusterError(f"The cluster {cause}. Check it, and run the same command again.")
 
     def _attend(self, awaited: int) -> None:
         """Take in what has arrived, and start the jobs that are not too far past the one that is awaited."""
@@ -121,18 +125,11 @@ class Dispatch:
     def _failure(self, error: BaseException) -> BaseException:
         from distributed import KilledWorker
 
-        if isinstance(error, OverlensError):
+        if isinstance(error, OverlensError | CancelledError):
             return error
-        if isinstance(error, CancelledError):
-            return _lost(error)
         if isinstance(error, KilledWorker):
             return ClusterError(
                 "One block has ended several workers, perhaps for lack of memory. Give them more, or a smaller --tile."
             )
         require_same_version(self._client)
         return ClusterError(f"The cluster failed on a block: {without_secrets(repr(error))}. Its logs say more.")
-
-
-def _lost(error: BaseException) -> ClusterError:
-    cause = str(error).strip().partition("\n")[0].rstrip(".")
-    return ClusterError(f"The connection to the cluster was lost: {cause}. Run the same command again to carry on.")

@@ -1,8 +1,11 @@
 """A worker's side of a cluster: hold a stage, with its model and its files open, and do its jobs."""
 
+import logging
 import pickle
 import threading
 import time
+import traceback
+from functools import partial
 from typing import Any
 
 import rasterio.env
@@ -17,6 +20,9 @@ from overlens.imagery.identity import fingerprint
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.reader import Reader
 from overlens.imagery.retries import start_afresh
+from overlens.links import without_secrets
+
+log = logging.getLogger(__name__)
 
 _ABANDONED_S = 60  # a client that was killed never says so. One that was only slow sends its stage again.
 
@@ -27,28 +33,43 @@ class _Held:
     def __init__(self, parcel: bytes) -> None:
         self._parcel, self._opening = parcel, threading.Lock()
         self.readers: Readers | None = None
-        self.used = time.monotonic()
+        self._running: list[int] = []
+        self._used = time.monotonic()
+
+    @property
+    def abandoned(self) -> bool:
+        return not self._running and time.monotonic() - self._used > _ABANDONED_S
 
     def perform(self, job: int) -> Any:
+        self._running.append(job)
+        try:
+            readers = self._open()
+            return self._stage.work(readers, self._stage.jobs[job])
+        finally:
+            self._used = time.monotonic()
+            self._running.remove(job)
+
+    def _open(self) -> Readers:
         with self._opening:
-            self.used = time.monotonic()
             if self.readers is None:
-                self._stage, self._fingerprints = pickle.loads(self._parcel)
-                self._parcel, self.readers = b"", Readers(self._stage.idle_readers, self._checked_reader)
+                self._stage, fingerprints = pickle.loads(self._parcel)
+                self.readers = Readers(self._stage.idle_readers, partial(_checked_reader, fingerprints))
+                self._parcel = b""
                 rasterio.env.set_gdal_config("GDAL_CACHEMAX", self._stage.gdal_cache().options["GDAL_CACHEMAX"])
-        return self._stage.work(self.readers, self._stage.jobs[job])
+            return self.readers
 
-    def _checked_reader(self, mosaic: Mosaic, grid: Grid) -> Reader:
-        from distributed import get_worker
 
-        if mosaic in self._fingerprints and fingerprint(mosaic) != self._fingerprints[mosaic]:
-            raise ClusterError(
-                f"The worker at {get_worker().address} does not see the same {mosaic.name} as this machine. "
-                "Put it, with the files that belong to it, at that path on every machine, or give a URL."
-            )
-        for source in mosaic.sources:
-            start_afresh(source.path)  # a worker outlives a run, and GDAL's cache of a URL would too
-        return Reader(mosaic, grid)
+def _checked_reader(fingerprints: dict[Mosaic, str], mosaic: Mosaic, grid: Grid) -> Reader:
+    from distributed import get_worker
+
+    if mosaic in fingerprints and fingerprint(mosaic) != fingerprints[mosaic]:
+        raise ClusterError(
+            f"The worker at {get_worker().address} does not see the same {mosaic.name} as this machine. "
+            "Put it, with the files that belong to it, at that path on every machine, or give a URL."
+        )
+    for source in mosaic.sources:
+        start_afresh(source.path)  # a worker outlives a run, and GDAL's cache of a URL would too
+    return Reader(mosaic, grid)
 
 
 _held: dict[str, _Held] = {}
@@ -64,9 +85,15 @@ def holds(token: str) -> bool:
 
 
 def receive(token: str, parcel: bytes) -> None:
-    for abandoned in [other for other, held in _held.items() if time.monotonic() - held.used > _ABANDONED_S]:
-        forget(abandoned)
     _held[token] = _Held(parcel)
+    threading.Thread(target=_forget_once_abandoned, args=(token,), daemon=True).start()
+
+
+def _forget_once_abandoned(token: str) -> None:
+    while (held := _held.get(token)) and not held.abandoned:
+        del held  # or its model would outlast `forget`
+        time.sleep(_ABANDONED_S / 10)
+    forget(token)
 
 
 def forget(token: str) -> None:
@@ -82,3 +109,6 @@ def perform(token: str, job: int) -> bytes | OverlensError | None:
         return bytes(pack(held.perform(job)))
     except OverlensError as error:
         return type(error)(str(error))  # without its causes, which can quote a signed URL
+    except Exception as error:  # Dask would log it as it is
+        log.error("%s", without_secrets(traceback.format_exc()))
+        return ClusterError(f"A worker failed on a block: {without_secrets(repr(error))}. Its log says more.")
