@@ -41,7 +41,7 @@ def cut_short(runs, kind, folder, blocks=2, **changes):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_run_resumes_from_its_last_stage_to_the_same_result(runs, tmp_path, kind, caplog):
+def test_a_run_resumes_from_its_last_stage_to_the_same_result(runs, tmp_path, kind, caplog, monkeypatch):
     steps = []
     expected, written = runs(
         kind,
@@ -52,13 +52,15 @@ def test_a_run_resumes_from_its_last_stage_to_the_same_result(runs, tmp_path, ki
     cut_short(runs, kind, tmp_path, len(steps) - 1)
     assert (list(tmp_path.glob("out*")), len(hidden(tmp_path))) == ([], 1)
 
+    monkeypatch.chdir(runs.file.parent)  # from another folder, and with other workers
+    names = {key: path.name for key, path in runs.options[kind].items() if key in ("scenes", "pre", "post")}
     with caplog.at_level(logging.INFO, "overlens"):
-        summary, resumed = runs(kind, tmp_path, workers=2)
+        summary, resumed = runs(kind, tmp_path, workers=2, **names)
     assert resumed == written
     assert summary["reused_blocks"] >= len(steps) - 1 > 0
     assert "blocks from an earlier run" in caplog.text
     differing = {key for key in summary if summary[key] != expected[key]}
-    assert differing <= {"output", "rasters", "confidence", "seconds", "reused_blocks"}
+    assert differing <= {"output", "rasters", "confidence", "seconds", "reused_blocks", "scenes", "pre", "post"}
     assert hidden(tmp_path) == []
 
 
@@ -114,7 +116,7 @@ def test_a_closure_cannot_be_journalled():
         key_of(lambda: 0)
 
 
-@pytest.mark.parametrize("damage", ["garbage", "cut", "format", "pickle"])
+@pytest.mark.parametrize("damage", ["garbage", "cut", "format", "pickle", "index"])
 def test_a_damaged_journal_only_costs_time(runs, tmp_path, damage):
     cut_short(runs, "buildings", tmp_path)
     file = tmp_path / JOURNAL
@@ -124,6 +126,12 @@ def test_a_damaged_journal_only_costs_time(runs, tmp_path, damage):
         with closing(sqlite3.connect(file, isolation_level=None)) as database:
             if damage == "format":
                 database.execute("PRAGMA user_version = 99")
+            elif damage == "index":  # as if the table's page had reached the disk, and the index's had not
+                index = slice(2 * 4096, 3 * 4096)
+                stale = file.read_bytes()[index]
+                database.execute("UPDATE results SET job = job + 99")
+                (data := bytearray(file.read_bytes()))[index] = stale
+                file.write_bytes(data)
             else:
                 database.execute("UPDATE results SET result = ?", [pickle.dumps([1])])
     summary, written = runs("buildings", tmp_path)
@@ -170,6 +178,12 @@ def test_a_full_disk_keeps_the_old_output_and_the_journal(runs, tmp_path, kind, 
     assert {file: file.read_bytes() for file in tmp_path.glob("out*")} == old
     summary, written = runs(kind, tmp_path)
     assert (summary["reused_blocks"] > 0, written) == (True, runs.unbroken(kind))
+
+
+def test_a_disk_that_is_full_from_the_start_is_left_as_it_was(runs, tmp_path):
+    with pytest.raises(OutputError, match="cannot be written"), files_end_at(100):
+        runs("buildings", tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("failing", range(6))

@@ -40,4 +40,5 @@ def test_a_mosaic_opens_in_another_working_folder(tmp_path, monkeypatch):
     (mosaic,) = open_mosaics(["a.tif"], dsm=Scene(NOISE.pixels[:1]).save(tmp_path / "dsm.tif").name)
     sent = pickle.loads(pickle.dumps(mosaic))
     assert (sent.sources[0].path, sent.dsm.source.path) == (str(tmp_path / "a.tif"), str(tmp_path / "dsm.tif"))
+    assert identity(sent) == identity(mosaic)
     assert (mosaic.name, sent.bounds) == ("a.tif", mosaic.bounds)

@@ -145,7 +145,9 @@ def test_a_kill_is_resumed_and_its_prepared_data_removed(tmp_path, sites, caplog
     assert resumed == sites()[1]
 
 
-@pytest.mark.parametrize("change", ["pixels", "labels", "config", "option", "parent", "version", "format", "damage"])
+@pytest.mark.parametrize(
+    "change", ["pixels", "labels", "config", "option", "parent", "version", "format", "cut", "spoilt"]
+)
 def test_nothing_is_reused_after_a_change(tmp_path, sites, disaster, monkeypatch, change):
     options = {"steps": 2}
     if change == "parent":
@@ -165,13 +167,24 @@ def test_nothing_is_reused_after_a_change(tmp_path, sites, disaster, monkeypatch
     elif change == "parent":
         sites(steps=1, seed=1, output=options["from_model"])
     elif change == "version":
-        monkeypatch.setattr(sys.modules["overlens.api.train"], "version", lambda _: "99")
+        monkeypatch.setattr("overlens.engine.cluster.code_version", lambda: "another")
     elif change == "format":
         monkeypatch.setattr(savepoint, "FORMAT", "0")
     else:
         (file,) = tmp_path.rglob("*.safetensors")
-        file.write_bytes(file.read_bytes()[:-10])
+        data = file.read_bytes()
+        file.write_bytes(data[:-10] if change == "cut" else data[:-10] + b"0123456789")
     assert sites(**options)[0]["resumed_from"] is None
+
+
+def test_it_resumes_from_another_folder_and_with_other_workers(tmp_path, sites, monkeypatch):
+    sites(crash_at=1, steps=2)
+    monkeypatch.chdir(tmp_path / "data")
+    options = {"config": "../c.toml", "steps": 2, "workers": 2}
+    try:
+        assert overlens.train("classify", ["a.tif", "a.gpkg"], "../out/m.onnx", **options)["resumed_from"] == 1
+    finally:
+        torch.set_num_threads(1)
 
 
 def test_a_changed_mask_is_noticed(tmp_path):

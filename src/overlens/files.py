@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from overlens.claims import put_in_place, recover, scratch_beside
 from overlens.errors import OutputError, OverlensError
-from overlens.links import public_name
+from overlens.links import is_url, public_name
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -22,6 +22,12 @@ def as_list(paths: PathLike | Iterable[PathLike]) -> list[str]:
     if not listed:
         raise OverlensError("The list of inputs is empty. Give at least one path.")
     return [public_name(path) for path in listed]
+
+
+def real_name(path: PathLike) -> str:
+    """Return a name that is the same from any working folder, and under any signature of a URL."""
+    name = public_name(os.fspath(path))
+    return name if is_url(name) or not Path(name).exists() else os.path.realpath(name)
 
 
 def files_under(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from overlens.api.labelled import SYNTHESIS_OPTIONS, Labelled, refuse_unsuited
 from overlens.claims import claiming
 from overlens.errors import OverlensError, require_device, require_paths, require_positive, require_seed
 from overlens.extras import require_extra
-from overlens.files import PathLike, as_list, check_output, publishing, require_model_name
+from overlens.files import PathLike, as_list, check_output, publishing, real_name, require_model_name
 from overlens.imagery.look import LookLike
 from overlens.labels.dataset import Data
 from overlens.labels.names import REVIEWS, TASKS
@@ -23,8 +22,10 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MINUTES = 10
 DEFAULT_RATIO, _LARGEST_RATIO = 0.75, 100
-# These make no difference to the model, or count by their contents.
-_NOT_IN_KEY = ("output", "overwrite", "progress", "data", "config", "from_model", "teachers", "backgrounds", "mesh")
+# These do not change what is learnt, or count by their contents, or by what they come to on this machine.
+_NOT_IN_KEY = {"output", "overwrite", "progress", "workers", "device"}
+_NOT_IN_KEY |= {"data", "config", "from_model", "teachers", "backgrounds", "mesh"}
+_FILES_IN_KEY = ("hierarchy", "classes", "dsm", "aoi", "blender", "screen")
 
 
 def train(
@@ -127,11 +128,15 @@ def _workplace(output: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
 
 def _request_key(options: Mapping[str, Any], settings: Any, datasets: Sequence[Data], teachers: Any) -> str:
     """Digest all that is known before the data is prepared. The run itself adds the prepared data and the parent."""
+    from overlens.engine.cluster import code_version
     from overlens.engine.keys import key_of
 
     plain = {name: str(value) for name, value in options.items() if name not in _NOT_IN_KEY}
+    plain |= {name: real_name(options[name]) for name in _FILES_IN_KEY if options[name]}
     config = settings.model_dump_json(exclude_unset=True)
-    return key_of(version("overlens"), plain, config, [dataset.summary() for dataset in datasets], teachers)
+    # The notes quote paths as they were typed.
+    data = [dataset.summary() | {"path": real_name(dataset.path), "notes": None} for dataset in datasets]
+    return key_of(code_version(), plain, config, data, teachers)
 
 
 def _check_request(task: str, output: Path, options: Mapping[str, Any]) -> None:

@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import threading
 import zlib
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ FORMAT = 1
 # A commit outlives a kill without waiting for the disk. What a power cut may spoil is checked before it is used.
 _SET_UP = f"""
     PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA secure_delete = OFF;
     PRAGMA synchronous = OFF;
     PRAGMA journal_mode = TRUNCATE;
     PRAGMA user_version = {FORMAT};
@@ -30,13 +31,17 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path, self._lock, self._begun = path, threading.Lock(), False
-        if path.exists() and not _is_sound(path):
+        earlier = path.exists() and _is_sound(path)
+        if path.exists() and not earlier:
             log.warning("The journal of an earlier run is damaged or of another version, so this one starts afresh.")
             self._delete()
         try:
-            self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._database.create_function("crc32", 1, zlib.crc32)
-            self._database.executescript(_SET_UP)
+            with ExitStack() as on_failure:
+                self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+                on_failure.callback(self.close, keep=earlier)
+                self._database.create_function("crc32", 1, zlib.crc32)
+                self._database.executescript(_SET_UP)
+                on_failure.pop_all()
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
@@ -93,8 +98,9 @@ class Page:
 
 
 def _is_sound(path: Path) -> bool:
+    """The quick check would pass an index that a power cut has left pointing at another job's result."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
-        version, state = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("user_version", "quick_check"))
+        [(version,)], [(state,)] = map(database.execute, ("PRAGMA user_version", "PRAGMA integrity_check(1)"))
         database.execute("SELECT stage, job, crc, result FROM results LIMIT 0")
         return bool(version == FORMAT and state == "ok")
     return False

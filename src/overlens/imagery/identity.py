@@ -5,9 +5,11 @@ import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from overlens.files import real_name
 from overlens.imagery.mosaic import Mosaic
 from overlens.imagery.opening import rasters_of
 from overlens.imagery.remote import url_version
@@ -23,11 +25,12 @@ def identity(mosaic: Mosaic) -> str:
 
     Imagery whose changes cannot be told, such as a URL with no ETag and no date, never has the same one twice.
     """
-    stated = mosaic.stated_gsd, mosaic.roles, mosaic.dsm, mosaic.look, mosaic.sun_azimuth
+    heights = mosaic.dsm and (mosaic.dsm.scale, mosaic.dsm.offset)
+    stated = mosaic.stated_gsd, mosaic.roles, heights, mosaic.look, mosaic.sun_azimuth
     digest = hashlib.sha256(repr(stated).encode())
     files: list[str] = []
     for source in mosaic.sources_and_dsm:
-        digest.update(repr(source).encode())
+        digest.update(repr(_by_real_names(source)).encode())
         files += _files_behind(source)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         remote = pool.map(url_version, filter(is_url, files))
@@ -41,6 +44,12 @@ def fingerprint(mosaic: Mosaic) -> str:
     local = (source for source in mosaic.sources_and_dsm if not is_url(source.path))
     files = (file for source in local for file in _files_behind(source) if not is_url(file))
     return hashlib.sha256(b"".join(_file_version(file, dated=False) or b"absent" for file in files)).hexdigest()
+
+
+def _by_real_names(source: Source) -> Source:
+    """A file is the same from any working folder."""
+    path, *others = (real_name(file) for file in (source.path, *source.storage.other_files))
+    return replace(source, path=path, storage=source.storage._replace(other_files=tuple(others)))
 
 
 def _files_behind(source: Source) -> list[str]:

@@ -110,7 +110,8 @@ def _read_beside(name: Path, mosaics: list[Mosaic], tables: list[Table], column:
     for mosaic, found in zip(mosaics, rows_by_mosaic(mosaics, list(classes)), strict=True):
         if labels := [classes[table][row] for table, rows in found for row in rows]:
             shapes = np.concatenate([reproject(t.store.repaired(rows), t.store.crs, mosaic.crs) for t, rows in found])
-            sites = [f"{table.path} {row}" for table, rows in found for row in rows]
+            # Sites are held out by their names, which must not depend on how a path was typed.
+            sites = [f"{t.path.name} {row} {t.store.bounds[row].tolist()}" for t, rows in found for row in rows]
             scenes.append(site_scene(mosaic, shapes, labels, "" if mosaic.placed else mosaic.sources[0].name, sites))
     if not any(any(scene.labels) for scene in scenes):
         raise LabelError(f"No polygon of {tables[0].path} with a class lies on {mosaics[0].name}. Check their CRS.")
@@ -131,7 +132,7 @@ def _with_empty_ground(scene: ClassedScene) -> ClassedScene:
     seen = shapely.box(*(corners + sizes / 2 - reach).T, *(corners + sizes / 2 + reach).T)
     free = np.delete(np.arange(len(seen)), shapely.STRtree(shapes).query(seen, "intersects")[0])[:wanted]
     empty = shapely.box(*corners[free].T, *(corners + sizes)[free].T)
-    sites = [*(scene.sites or ()), *(f"{mosaic.name} empty {i}" for i in free)]
+    sites = [*(scene.sites or ()), *(f"{mosaic.sources[0].name} empty {corners[i].tolist()}" for i in free)]
     return site_scene(
         mosaic, np.concatenate([shapes, empty]), scene.labels + [FALSE_DETECTION] * len(free), scene.place, sites
     )

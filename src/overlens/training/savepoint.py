@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 FORMAT = "1"
 _LEAST_SECONDS = 3  # between saves
 _MOST_SHARE = 0.015  # of the time, which makes a large network save less often
+_DAMAGED = "The checkpoint of the last run is damaged, so this one starts afresh."
 
 State: TypeAlias = dict[str, Any]  # any nesting of dicts and lists, of tensors and of what JSON holds
 
@@ -51,8 +53,10 @@ class Savepoint:
         self._identity["inputs"], self._due = inputs, time.monotonic() + _LEAST_SECONDS
         if self._identity.items() <= self._header.items():
             tensors = safetensors.torch.load(self._path.read_bytes())  # Windows cannot replace a mapped file
-            return dict(_restored(json.loads(self._header["state"]), tensors))
-        if self._header:
+            if self._header["tensors"] == _checksum(tensors):
+                return dict(_restored(json.loads(self._header["state"]), tensors))
+            log.warning(_DAMAGED)
+        elif self._header:
             log.info("The data, a model, an option or overlens has changed since the last run, so this starts afresh.")
         return None
 
@@ -61,6 +65,7 @@ class Savepoint:
             return
         tensors: dict[str, Tensor] = {}
         header = self._identity | {"plan": json.dumps(plan), "state": json.dumps(_flattened(state(), tensors))}
+        header["tensors"] = _checksum(tensors)
         with self._draft.open("wb") as file:
             file.write(safetensors.torch.save(tensors, header))
             file.flush()
@@ -75,8 +80,13 @@ class Savepoint:
                 with safetensors.safe_open(self._path, "pt") as file:
                     return file.metadata() or {}
             except safetensors.SafetensorError:
-                log.warning("The checkpoint of the last run is damaged, so this one starts afresh.")
+                log.warning(_DAMAGED)
         return {}
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    """safetensors has none, and would load spoilt weights without a word."""
+    return str(sum(zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data) for tensor in tensors.values()))
 
 
 def _flattened(value: Any, tensors: dict[str, Tensor]) -> Any:

@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +126,8 @@ def sources_key(datasets: Sequence[BoxData], recipe: Recipe) -> str:
     names = (*recipe.mesh, *(mesh.partition("=")[2] for mesh in recipe.mesh), recipe.blender, recipe.screen)
     named = [Path(name) for name in names if name and Path(name).is_file()]
     contents = [zlib.crc32(file.read_bytes()) for path in named for file in (path, *material_files(path))]
-    return key_of([data.scenes for data in (*datasets, *recipe.backgrounds)], recipe.mesh, contents)
+    scenes = [[replace(scene, origins=[]) for scene in data.scenes] for data in (*datasets, *recipe.backgrounds)]
+    return key_of(scenes, recipe.mesh, contents)
 
 
 def _chips(image: Composite, card: DetectorCard) -> Iterator[tuple[Chip, ChipObjects]]:
