@@ -139,4 +139,4 @@ def test_a_geotiff_that_the_disk_cuts_short_is_an_error(tmp_path, short):
 
     save_array(scene.pixels, whole := tmp_path / "array.tif")
     with pytest.raises(OutputError, match="Make room"), files_end_at(whole.stat().st_size - short):
-        staged(lambda: Staging().scene(scene.pixels))()
+        staged(lambda: Staging().scenes(scene.pixels))()

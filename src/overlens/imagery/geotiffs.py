@@ -14,7 +14,7 @@ from overlens.imagery.complaints import GDAL_ERRORS
 
 
 @contextmanager
-def writing_geotiff(path: Path, mode: str = "w", **profile: Any) -> Iterator[Any]:
+def writing_geotiff(path: Path, mode: str = "w", /, **profile: Any) -> Iterator[Any]:
     """Yield a rasterio data set, for a new file or with "r+" for one that exists."""
     with _watching_room(path), rasterio.open(path, mode, "GTiff", **profile) as dataset:
         yield dataset
