@@ -14,6 +14,7 @@ from overlens.engine.joining import Joiner
 from overlens.imagery.grid import Window
 from overlens.tasks.buildings.footprints import DEFAULT_THRESHOLDS, OUTLINES, find_pieces, finish
 from overlens.tasks.buildings.outlines import smooth, trace
+from overlens.tasks.buildings.runs import Runs
 from overlens.tasks.buildings.squaring import regularise
 from overlens.tasks.buildings.targets import encode
 
@@ -142,3 +143,16 @@ def test_any_pixels_trace_exactly_and_smooth_validly(mask):
     for (polygon,) in (smooth(np.array([outline])), regularise(np.array([outline]), [])):
         assert polygon.is_valid
         assert polygon.geom_type == "Polygon"
+
+
+@given(arrays(np.int32, (6, 9), elements=st.sampled_from([0, 0, 2, 3, 7])).filter(np.any))
+def test_runs_measure_each_object_as_its_pixels_do(ids):
+    values = np.random.default_rng(0).random(ids.shape)
+    runs = Runs(ids, ids > 0)
+    assert runs.numbers.tolist() == sorted(set(ids[ids > 0].tolist()))
+    for number, size, bounds, mean in zip(
+        runs.numbers, runs.sizes, runs.bounds(), runs.means(values[ids > 0]), strict=True
+    ):
+        rows, cols = np.nonzero(ids == number)
+        assert (size, *bounds) == (len(rows), cols.min(), rows.min(), cols.max(), rows.max())
+        assert mean == pytest.approx(values[rows, cols].mean())

@@ -67,5 +67,5 @@ def _find_in_block(
         return 0, (None, [])
     pieces = task.find_pieces(prediction)
     valid_pixels = int(prediction.valid[prediction.core.within(prediction.window)].sum())
-    finished = task.finish([piece for piece in pieces if not piece.crossings])
-    return valid_pixels, (finished, [piece for piece in pieces if piece.crossings])
+    finished = task.finish([piece for piece in pieces if not piece.crossings.size])
+    return valid_pixels, (finished, [piece for piece in pieces if piece.crossings.size])

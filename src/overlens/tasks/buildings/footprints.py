@@ -9,7 +9,7 @@ import shapely
 
 from overlens.arrays import Floats, Shapes
 from overlens.engine.blocks import Prediction
-from overlens.engine.joining import Piece, find_crossings
+from overlens.engine.joining import NO_CROSSINGS, Piece, find_crossings
 from overlens.models.card import Thresholds
 from overlens.models.forest import Forest
 from overlens.tasks.buildings.neighbours import fit_together
@@ -58,7 +58,7 @@ def find_pieces(prediction: Prediction, thresholds: Thresholds) -> list[Piece]:
     masks = (ids[top : bottom + 1, left : right + 1] == number for number, (left, top, right, bottom) in boxes)
     outlines = trace(masks, bounds[kept, :2] + window[:2])
     return [
-        Piece(outline, means[i], frozenset(crossings.get(number, ())), rims[i])
+        Piece(outline, means[i], crossings.get(number, NO_CROSSINGS), rims[i])
         for i, number, outline in zip(kept.tolist(), numbers[kept].tolist(), outlines, strict=True)
     ]
 

@@ -9,7 +9,9 @@ from overlens.arrays import Floats, Ids, Shapes
 
 
 def firsts(group_of: Ids) -> Ids:
-    return np.flatnonzero(np.diff(group_of, prepend=-1))
+    begins = np.ones(len(group_of), dtype=bool)
+    begins[1:] = group_of[1:] != group_of[:-1]
+    return begins.nonzero()[0]
 
 
 def either_side(ring_of: Ids) -> tuple[Ids, Ids]:
