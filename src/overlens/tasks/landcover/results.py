@@ -1,11 +1,12 @@
 """Write a run's patches as GeoTIFFs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
+from html import escape
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from overlens.engine.workers import map_in_order
 from overlens.errors import OutputError
 from overlens.files import check_output, publishing, require_apart
-from overlens.models.card import NO_DATA
+from overlens.labels.class_tags import name_classes
+from overlens.models.card import NO_DATA, LandCoverCard
 from overlens.models.landcover import LandCoverModel
 from overlens.progress import Progress
 from overlens.tasks.landcover.canvas import Canvas
@@ -29,8 +31,9 @@ class SheetCanvas(NamedTuple):
     confidence: Canvas
 
     @classmethod
-    def beside(cls, draft: Path, sheet: Sheet) -> "SheetCanvas":
-        return cls(*(Canvas(Path(f"{draft}.{name}"), sheet.grid) for name in cls._fields))
+    def beside(cls, draft: Path, sheet: Sheet, describe_ids: Callable[[Any], None] = lambda _: None) -> "SheetCanvas":
+        ids, confidence = (Path(f"{draft}.{name}") for name in cls._fields)
+        return cls(Canvas(ids, sheet.grid, describe_ids), Canvas(confidence, sheet.grid, _describe_confidence))
 
     def add(self, patch: Patch) -> None:
         self.ids.write(patch.window, patch.ids)
@@ -72,14 +75,12 @@ class RasterOutput:
             canvases, conversions = {}, []
             for sheet, file in self.files.items():
                 draft = first_draft if file == first else first_draft.with_name(file.name)
-                canvases[sheet] = ids, percent = SheetCanvas.beside(draft, sheet)
-                stated = sheet.mosaic.stated_gsd and sheet.grid.gsd
-                tags = {MODEL_TAG: model.path.name} | ({GSD_TAG: repr(stated)} if stated else {})
-                conversions.append(
-                    partial(ids.save_classes, draft, draft.with_name(f"{file.name}.aux.xml"), model.card, tags)
-                )
+                describe = partial(_describe_classes, model, sheet)
+                canvases[sheet] = ids, percent = SheetCanvas.beside(draft, sheet, describe)
+                legend = draft.with_name(f"{file.name}.aux.xml")
+                conversions.append(partial(_save_classes, ids, draft, legend, model.card))
                 if confidence:
-                    conversions.append(partial(percent.save, confidence_path(draft), "confidence, in per cent"))
+                    conversions.append(partial(percent.save, confidence_path(draft)))
             written_as = np.full(256, NO_DATA, dtype=np.uint8)
             written_as[: len(model.card.ids)] = model.card.ids
             for patch in patches:
@@ -88,6 +89,27 @@ class RasterOutput:
             with small_cache(), closing(map_in_order(lambda convert: convert(), conversions, workers)) as converted:
                 for done, _ in enumerate(converted, 1):
                     progress("Writing GeoTIFFs", done, len(conversions))
+
+
+def _describe_classes(model: LandCoverModel, sheet: Sheet, dataset: Any) -> None:
+    card, stated = model.card, sheet.mosaic.stated_gsd and sheet.grid.gsd
+    dataset.write_colormap(1, dict(zip(card.ids, card.colours, strict=True)))
+    dataset.update_tags(**{MODEL_TAG: model.path.name} | ({GSD_TAG: repr(stated)} if stated else {}))
+    name_classes(dataset, dict(zip(card.ids, card.classes, strict=True)))
+    dataset.set_band_description(1, "class")
+
+
+def _describe_confidence(dataset: Any) -> None:
+    dataset.set_band_description(1, "confidence, in per cent")
+
+
+def _save_classes(ids: Canvas, path: Path, legend: Path, card: LandCoverCard) -> None:
+    ids.save(path)
+    # GIS programs take the names for a legend only from an .aux.xml.
+    named = dict(zip(card.ids, card.classes, strict=True))
+    names = "".join(f"<Category>{escape(named.get(i, ''), quote=False)}</Category>" for i in range(max(named) + 1))
+    band = f'<PAMRasterBand band="1"><CategoryNames>{names}</CategoryNames></PAMRasterBand>'
+    legend.write_text(f"<PAMDataset>{band}</PAMDataset>", encoding="utf-8")
 
 
 def _remove_if_empty(folder: Path) -> None:
