@@ -82,7 +82,7 @@ class Compute:
                 yield unpack(result) if isinstance(result, Packed) else result
 
     def _page(self, stage: Stage[Any, Any]) -> Page | None:
-        if self._journal is None:
+        if self._journal is None or len(stage.jobs) == 1:  # one job is not worth the time that its key takes
             return None
         page = self._journal.page(key_of(code_version(), self.device, stage.work, stage.jobs))
         if page.done:
