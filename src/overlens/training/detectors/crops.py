@@ -89,7 +89,7 @@ class BoxCropper:
             # Objects keep company, and the ground beside a label is drawn far more often than the rest.
             doubted = wanted.any() and rng.random() > _PRESUMED_BESIDE_LABELS
             ground[ground >= LABELLED] = UNLABELLED if doubted else PRESUMED_EMPTY
-            _fill(ground, np.add(boxes[wanted], (0, 0, 4, 4, 0)), LABELLED)
+            _fill(ground, np.add(boxes[wanted], (0, 0, 4, 4, 0)), PRESUMED_EMPTY)  # even a box can hold a neighbour
         # Only the middle of a large object is spared: its parts must not be taken for smaller ones.
         spared = boxes[doubtful]
         spared[:, 2:4] = spared[:, 2:4].clip(max=self.longest / 2)

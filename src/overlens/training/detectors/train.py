@@ -11,7 +11,7 @@ import numpy as np
 from overlens.arrays import Floats
 from overlens.errors import LabelError, ModelError
 from overlens.labels.boxes.dataset import BoxData
-from overlens.models.card import DetectorCard
+from overlens.models.card import BoxThresholds, DetectorCard
 from overlens.models.detector import Detector
 from overlens.models.inputs import normalise
 from overlens.synthesis.composing.synthesiser import Recipe
@@ -34,6 +34,7 @@ from overlens.training.split import hold_out
 log = logging.getLogger(__name__)
 
 _PARTIAL_SCORE = 0.42  # false alarms are not corrected where labels are partial, nor can they be counted there
+_PARTIAL_OVERLAP = 0.5  # at least; a few labels do not show how close neighbours come
 
 
 def train_objects(
@@ -68,6 +69,9 @@ def train_detector(
     examples = prepare(datasets, card, run, presume_empty=presume_empty and network.weighs_ground)
     if not any(example.objects.own.any() for example in examples):
         raise LabelError(f"{datasets[0].path} has no labelled object on valid imagery. Check the labels.")
+    if partly := all(example.objects.partial for example in examples):
+        overlap = max(card.thresholds.overlap, _PARTIAL_OVERLAP)
+        card = card.model_copy(update={"thresholds": BoxThresholds(score=_PARTIAL_SCORE, overlap=overlap)})
     training, held_out = hold_out(examples, run.validation_pixels())
     validation = Validation(held_out, card)
     # A class must not be lost to training because the held-out places have all of it.
@@ -92,10 +96,9 @@ def train_detector(
         weight_decay=settings.weight_decay,
         must_beat_start=parent is not None and parent.card.classes == card.classes,
     )
-    thresholds = validation.thresholds()
-    partly = _PARTIAL_SCORE if all(example.objects.partial for example in examples) else None
-    if score := settings.min_score or partly:
-        thresholds = thresholds.model_copy(update={"score": score})
+    thresholds = card.thresholds if partly else validation.thresholds()
+    if settings.min_score:
+        thresholds = thresholds.model_copy(update={"score": settings.min_score})
     scores = validation.summary(thresholds.score)
     card = card.model_copy(update={"thresholds": thresholds, "scores": {"validation": scores} if scores else {}})
     sample = max(examples, key=lambda example: len(example.chip.objects)).chip.load().pixels

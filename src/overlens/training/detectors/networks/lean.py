@@ -14,6 +14,7 @@ _LEAST_HEAT = 0.01
 _SPREAD, _LEAST_SPREAD_PX = 1 / 6, 2.0  # of the bump of heat on each centre; the first is a share of the box's sides
 _HEAT_WEIGHT, _CLASS_WEIGHT = 0.7, 0.7  # against the box's 1
 _PRESUMED_WEIGHT, _SUSPECT_HEAT = 0.25, 0.33
+_RIM_WEIGHT, _RIM_HEAT = 0.15, 0.5  # the rim of a bump starts a fifth of the box's side from its centre
 
 
 class LeanDetector(BoxNetwork):
@@ -56,6 +57,7 @@ class LeanDetector(BoxNetwork):
             heat, owners = _bumps(objects, cells).max(dim=1)
             mass = torch.zeros_like(objects[..., 0]).scatter_add(1, owners, heat).gather(1, owners).clamp(min=1)
             near = heat > 0.05
+            trust = _trust_in_bumps(maps[:, :1].detach(), heat, ground)
             image, cell = near.nonzero().unbind(1)
             values, true = maps.flatten(2)[image, 1:, cell], objects[image, owners[image, cell]]
 
@@ -63,10 +65,10 @@ class LeanDetector(BoxNetwork):
             errors = (values[:, :_BOX_VALUES] - _encode(true, cells[cell])).abs()
             boxes = (errors * _box_weights(true, self.oriented)).sum(dim=1)
             classes = functional.cross_entropy(values[:, _BOX_VALUES:], true[:, 5].long(), reduction="none")
-            of_objects = ((boxes + _CLASS_WEIGHT * classes) * (heat / mass)[near]).sum()
+            of_objects = ((boxes + _CLASS_WEIGHT * classes) * (trust * heat / mass)[near]).sum()
 
             logits = maps[:, 0].flatten(1)
-            weights = torch.where(near, 2 * mass.rsqrt(), _ground_weights(maps[:, :1].detach(), ground))
+            weights = torch.where(near, 2 * trust * mass.rsqrt(), _ground_weights(maps[:, :1].detach(), ground))
             errors = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none")
             of_heat = (errors * (logits.sigmoid() - heat).square() * weights).sum() * _HEAT_WEIGHT
             return torch.div(of_heat + of_objects, (objects[..., 5] >= 0).sum().clamp(min=len(images) / 2))
@@ -93,6 +95,17 @@ def _ground_weights(logits: Tensor, ground: Tensor) -> Tensor:
     suspect = functional.max_pool2d(logits, 7, 1, 3)[:, 0].sigmoid() > _SUSPECT_HEAT
     presumed = (ground == PRESUMED_EMPTY) & ~suspect
     return (((ground != UNLABELLED) & (ground <= LABELLED)) + _PRESUMED_WEIGHT * presumed).flatten(1)
+
+
+def _trust_in_bumps(logits: Tensor, heat: Tensor, ground: Tensor) -> Tensor:
+    """Where labels are partial, the rim of a bump may hold the centre of an unlabelled neighbour.
+
+    So it counts for little, and for nothing around a peak that the network sees there.
+    """
+    rim = (ground == PRESUMED_EMPTY) & (heat.view_as(ground) < _RIM_HEAT)
+    peaks = (logits == functional.max_pool2d(logits, 3, 1, 1)) & (logits.sigmoid() > _SUSPECT_HEAT) & rim[:, None]
+    suspect = functional.max_pool2d(peaks.float(), 3, 1, 1)[:, 0]
+    return torch.where(rim, _RIM_WEIGHT * (1 - suspect), 1).flatten(1)
 
 
 def _encode(boxes: Tensor, cells: Tensor) -> Tensor:
