@@ -126,5 +126,6 @@ def _estimated(summary: dict[str, Any]) -> str:
 def _exported(summary: dict[str, Any]) -> str:
     lines = ["Wrote {features:,} feature(s) to {output}"] if summary["output"] else []
     if summary["training"]:
-        lines.append("Wrote {labels:,} label(s) to {training}. Give that folder to `overlens train {task} --from M`.")
+        lines.append("Wrote {labels:,} label(s) to {training}.")
+        lines.append("Give that folder, and any labels that you had before, to `overlens train {task} --from M`.")
     return "\n".join(line.format(**summary) for line in lines)

@@ -101,7 +101,7 @@ function training({ training: folder, labels, notes: own }) {
   const command = `overlens train ${state.info.task} "${folder}" --from starter -o mine.onnx`;
   return h(
     "div.live",
-    h("p.note.good", `Saved ${counted(labels, "label")}. To train on them: `, h("code", command)),
+    h("p.note.good", `Saved ${counted(labels, "label")}. Train on them, together with any labels that you had before: `, h("code", command)),
     notes(own),
   );
 }
