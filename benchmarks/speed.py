@@ -17,7 +17,7 @@ from timing.rows import COLUMNS, Rows
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("rows", nargs="*", default=["*"], help="names or patterns, such as buildings-namie or '*-chip'")
-    parser.add_argument("--full", action="store_true", help="1,000 MP for every task, every peer, and longer training")
+    parser.add_argument("--full", action="store_true", help="1,000 chips and 1,000 MP for every task, and every peer")
     parser.add_argument("--size", type=float, default=1, help="the share of the long inputs, for a quick try")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs for the next run")
     given = parser.parse_args()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from measure import peer, timed
 
-LIMIT_S = 20
+LIMIT_S = 15
 # What a peer borrows from our environment, and what its segmentation never imports, is left out.
 _INSTALLS = {
     "GeoDeep": ("geodeep==0.9.13",),

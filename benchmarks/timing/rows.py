@@ -15,6 +15,7 @@ from measure import OVERLENS, peer, timed
 
 from overlens.engine.workers import core_count
 from overlens.models.lookup import find_model
+from overlens.review.sample import next_in_sample
 from overlens.review.store import Reviews
 from timing import scorers
 from timing.calls import Call, call, warm_command
@@ -29,8 +30,10 @@ _TASKS = ("buildings", "objects", "landcover", "damage", "classify")
 # Stated, so that these starters see the very pixels that the peers see.
 _GSD = {"objects": 1.3, "landcover": 0.04}
 _PEERS = {"buildings": ("GeoDeep", "geoai"), "landcover": ("GeoDeep", "geoai"), "objects": ("GeoDeep", "SAHI")}
-_WARM_MP, _SAME_MP, _USUAL_MP = 38, 9, 4  # of a long input: for the warm call, and for peers by their network
-_STEPS = 40
+_WHOLE_MP = {"chip": 0, "chips": 1000 * CHIP**2 / 1e6, "dense": 1000}
+_SHORT_MP = {"chip": 0, "chips": 200 * CHIP**2 / 1e6, "dense": 38}
+_WARM_MP, _SAME_MP, _USUAL_MP = 17, 9, 4  # of a long input: for the warm call, and for peers by their network
+_STEPS = 30
 _EXPERIMENT = """
 task = "objects"
 real = {{ path = '{0}/iowa/train', images = 20 }}
@@ -59,9 +62,9 @@ class Rows:
     def _scene(self, name: str, task: str, most_mp: float = 1000) -> Scene:
         if name == "namie":
             return self._scenes.namie()
-        wanted = {"chip": 0, "chips": 1000 * CHIP**2 / 1e6, "dense": 1000 if self._full or task == "buildings" else 38}
+        wanted = (_WHOLE_MP if self._full or task == "buildings" else _SHORT_MP)[name]
         make = self._scenes.dense if name == "dense" else self._scenes.chips
-        return make(min(wanted[name], most_mp) * self._size)
+        return make(min(wanted, most_mp) * self._size)
 
     def _call(self, task: str, scene: Scene, **options: Any) -> Call:
         output = self._folder / (f"{task}.gpkg" if task != "landcover" else "cover" + ".tif" * scene.post.is_file())
@@ -82,8 +85,10 @@ class Rows:
         warm = json.loads(timed(*warm_command(warming, self._call(task, part))).stdout)
         summary, times = json.loads(run.stdout), scene.megapixels / part.megapixels
         cells = _costs(run) | {"warm call": f"{'about ' * (times > 1)}{warm['seconds'] * times:.2f}"}
+        files = len(list(scene.post.iterdir())) if scene.post.is_dir() else 0
+        size = f"{files:,} chips" if files else f"{scene.megapixels:,.4g} MP"
         counts = (f"{summary[key]:,} {key}" for key in ("buildings", "objects", "sites") if key in summary)
-        cells["notes"] = ", ".join([f"{scene.megapixels:,.4g} MP", *counts])
+        cells["notes"] = ", ".join([size, *counts])
         if name != "chip":  # whose one block runs on threads of the runtime's own
             bare = summary["megapixels"] / bare_rate(task) if task in _PEERS else warm["network"] * times / core_count()
             cells["of bare rate"] = f"{bare / run.seconds:.0%}"
@@ -151,7 +156,7 @@ class Rows:
             "inspect": lambda: call("inspect", self._scenes.namie().post),
             "evaluate": lambda: call("evaluate", _starter("buildings"), self._data / "buildings" / "banepa"),
             "convert": lambda: call("convert", turbines / "iowa" / "train", to="coco", output=out / "converted"),
-            "audit": lambda: call("audit", boxes, model=detector),
+            "audit": lambda: call("audit", turbines / "iowa" / "train"),
             "wrap": lambda: call("wrap", for_peers("objects", out), layout="yolov5", output=out / "wrapped.onnx"),
             "quantise": lambda: call("quantise", detector, boxes, output=out / "int8.onnx"),
             "synth": lambda: call("synth", boxes, backgrounds=grounds, count=20, output=out / "synthetic"),
@@ -195,7 +200,9 @@ class Rows:
             graded = self._call("damage", self._scenes.dense(9), embeddings=True)
             self._made(graded._replace(options=graded.options | {"output": result}))
             grades = ("no-damage", "destroyed")
-            Reviews(result).record_all({"action": "regrade", "feature": i, "label": grades[i % 2]} for i in range(50))
+            reviews = Reviews(result)
+            for i, row in enumerate(next_in_sample(reviews, 50)):
+                reviews.record("regrade", row, label=grades[i % 2], sample=True)
         return result
 
     def _made(self, made: Call) -> Path:
