@@ -76,8 +76,8 @@ def unet(task: str, folder: Path) -> Path:
 def _save(model: onnx.ModelProto, task: str, classes: list[str], path: Path) -> Path:
     kind = "Detector" if task == "objects" else "Segmentor"
     names = dict(enumerate(classes))
-    card = {"model_type": kind, "resolution": _RESOLUTION_CM[task], "class_names": names, "names": names}
-    set_model_props(model, {key: json.dumps(value) for key, value in card.items()})
+    card = {"model_type": kind, "resolution": _RESOLUTION_CM[task], "class_names": names}
+    set_model_props(model, {key: json.dumps(value) for key, value in card.items()} | {"names": repr(names)})
     onnx.save(model, path)
     return path
 
