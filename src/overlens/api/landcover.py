@@ -74,6 +74,7 @@ def landcover(
             for patch in patches:
                 tally.add(patch)
                 yield patch
+        network.free_memory()  # writing a wide result needs room of its own
         if not tally.pixels.any():
             raise no_valid_pixel(mosaics[0], aoi)
 

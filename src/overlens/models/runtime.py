@@ -54,6 +54,10 @@ class Runnable(Generic[AnyCard]):
         """Set how many cores work inside each call."""
         self._session.use_threads(threads)
 
+    def free_memory(self) -> None:
+        """Give back what the runtime holds, some 150 MB for each worker. A later call takes it again."""
+        self._session.close()
+
     def require_height_of(self, mosaic: Mosaic) -> None:
         """Refuse a scene that has a DSM if the model takes none, and the other way round."""
         if HEIGHT in self.card.bands and not mosaic.dsm:

@@ -38,6 +38,10 @@ class Session:
             if max(1, threads) != self._threads:
                 self._threads, self._opened = max(1, threads), None
 
+    def close(self) -> None:
+        with self._lock:
+            self._opened = None
+
     def run(self, images: Floats, outputs: list[str] | None = None) -> list[Floats]:
         """Return the first output, or those that are named, in float32."""
         graph, run = self.graph, self._open()

@@ -28,7 +28,7 @@ def pixel_traits(output: Floats, ids: Ids, inside: tuple[slice, slice], chosen: 
         return np.asarray(cv2.blur(plane, (2 * reach + 1,) * 2, borderType=cv2.BORDER_REPLICATE)[inside][chosen])
 
     own, everywhere = ids[inside][chosen], np.ascontiguousarray(output[0])
-    padded = cv2.copyMakeBorder(ids, *[_NEAR_PX] * 4, cv2.BORDER_REPLICATE)
+    padded = np.pad(ids, _NEAR_PX, mode="edge")
     same, built = np.zeros((2, len(own)), dtype=np.uint8)
     for top, left in _AROUND:
         near = padded[top:, left:][inside][chosen]
