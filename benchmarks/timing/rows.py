@@ -129,9 +129,14 @@ class Rows:
             page = playwright.chromium.launch(executable_path=where, args=["--enable-unsafe-swiftshader"]).new_page()
             started = time.perf_counter()
             with viewing(self._folder, scene.post, layer) as (server, client):
-                first_map(page, client, started, server.pid)
+                if listed := scene.post.is_dir():  # chips that do not adjoin are a place each
+                    client.get("/api/places").raise_for_status()
+                    page.goto(str(client.base_url))
+                else:
+                    first_map(page, client, started, server.pid)
                 seconds, used = time.perf_counter() - started, psutil.Process(server.pid).memory_info().rss
-        return {"seconds": f"{seconds:.2f}", "MB": f"{used / 2**20:.0f}", "notes": "to footprints on screen"}
+        shown = "the list of places" if listed else "footprints on screen"
+        return {"seconds": f"{seconds:.2f}", "MB": f"{used / 2**20:.0f}", "notes": f"to {shown}"}
 
     def _score(self, challenge: str) -> Cells:
         files = getattr(scorers, f"{challenge}_files")(self._folder)
