@@ -31,7 +31,7 @@ class LeanCover(Trunk, Decoder):
 
     name, tasks = "lean", ("landcover",)
     output_stride = 4
-    halo = 96  # under its full reach, yet only one pixel in a thousand then depends on the blocks
+    halo = 128  # under its full reach, yet fewer than one pixel in a thousand then depends on the blocks
 
     def __init__(self, encoder: str, classes: int, *, pretrained: bool, width: int = 48, stride: int = 32) -> None:
         super().__init__(encoder, [each for each in (4, 8, 16, 32) if each <= stride], width, pretrained)
