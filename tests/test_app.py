@@ -279,7 +279,7 @@ def test_a_run_that_was_cut_short_is_carried_on(tmp_path, bright, monkeypatch, c
         if done and stops:
             raise stops.pop()
 
-    monkeypatch.setattr(overlens, task, lambda *a, progress, **k: real(*a, progress=stop, **k), raising=False)
+    monkeypatch.setattr(overlens, task, lambda *a, progress, **k: real(*a, progress=stop, tile=128, **k), raising=False)
     scene = painted(ROOFS).but(transform=HALF_METRE @ Affine.scale(1 if task == "buildings" else 0.06))
     model = id_of(bright) if task == "buildings" else task
     with serving([scene.save(tmp_path / "scene.tif"), bright], tmp_path / "out") as site, caplog.at_level("INFO"):

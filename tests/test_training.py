@@ -91,10 +91,11 @@ def test_ctrl_c_keeps_the_model(tmp_path, town):
         if stage == "Training" and done == 0.003:
             signal.raise_signal(signal.SIGINT)
 
+    handler = signal.getsignal(signal.SIGINT)
     summary = train(town, tmp_path, steps=1000, from_model="starter", progress=press)
     assert (summary["interrupted"], summary["steps"]) == (True, 3)
     assert len(find(town / "town.tif", tmp_path, model=tmp_path / "m.onnx")[0]) > 20
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_time_budget_follows_the_clock(monkeypatch):
