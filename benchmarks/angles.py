@@ -2,7 +2,8 @@
 
 python benchmarks/angles.py TRAIN TEST WORK [--steps N]
 
-TRAIN and TEST come from recipes/angles.py. Models that are already in WORK are not trained again.
+TRAIN and TEST come from recipes/angles.py. The last arm is meant for --steps 7000.
+Models that are already in WORK are not trained again.
 """
 
 import argparse
@@ -15,6 +16,7 @@ ARMS = {
     "without angles": "look = false\noffsets = false\n",
     "the look": "look = true\noffsets = false\n",
     "the look and offsets": "look = true\n",
+    "and small buildings weighted up": "look = true\n[loss]\nsmall = 0.4\n",
 }
 
 

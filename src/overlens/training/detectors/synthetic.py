@@ -43,7 +43,7 @@ class FreshImages:
     """On one thread, the same seed gives the same crops."""
 
     def __init__(self, datasets: Sequence[BoxData], recipe: Recipe, ratio: float, seed: int) -> None:
-        self._ratio, self._seed = ratio, seed
+        self._ratio = ratio
         self._early = self._late = Synthesiser(datasets, recipe)
         self._turns = self._late.order(np.random.default_rng(seed))
         self._chips: deque[tuple[Chip, ChipObjects]] = deque(maxlen=_KEPT)
